@@ -1,0 +1,16 @@
+//! The pipeline file as plain types, and errors that point into its text.
+
+mod environment;
+mod file;
+mod parse;
+mod pipeline;
+mod problem;
+mod types;
+mod values;
+
+pub use file::PipelineFile;
+pub use parse::*;
+pub use pipeline::*;
+pub use problem::{ConfigError, Problem, nearest};
+pub use types::Type;
+pub use values::{Interval, Literal, OneOrMany, Settings};

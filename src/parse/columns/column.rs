@@ -1,0 +1,155 @@
+//! The one path from a field to a column: null, clean, convert, check.
+
+use super::{
+    checks::{Checks, Constant},
+    source::{Source, Text},
+};
+use crate::{
+    config::OnError,
+    parse::{
+        Origin, Reason,
+        clean::Cleaner,
+        fault::Fault,
+        fields::{Dialect, Form},
+        json,
+        text::Nulls,
+        values::{Builder, Context, JsonReader, Node, Separators, SplitReader, Value},
+    },
+};
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub source: Source,
+    pub nulls: Nulls,
+    pub cleaner: Cleaner,
+    pub node: Node,
+    pub syntax: Syntax,
+    pub checks: Option<Checks>,
+    pub on_error: OnError,
+    pub default: Option<Constant>,
+    pub required: bool,
+    pub greedy: bool,
+}
+
+/// How the cleaned text spells the value.
+#[derive(Debug, Clone)]
+pub enum Syntax {
+    /// A scalar, one element of a repeated key's array, or whatever a JSON member is.
+    Plain,
+    Json,
+    /// JSON that is validated and stored as text.
+    JsonText,
+    Split(Separators),
+}
+
+/// Buffers that outlive a record, so that none is allocated for it.
+#[derive(Debug, Clone, Default)]
+pub struct Scratch {
+    resolved: String,
+    cleaned: [String; 2],
+    element: String,
+    digits: String,
+    tape: Vec<u8>,
+    /// JSON keys that the current column had no field for.
+    pub unknown: usize,
+}
+
+impl Column {
+    /// Appends the value, or returns false for a null and appends nothing. A value that fails a check is appended
+    /// all the same; after any other fault the builder must be cut back.
+    #[inline]
+    pub fn read(
+        &self,
+        field: Text<'_>,
+        dialect: &Dialect,
+        origin: &dyn Origin,
+        builder: &mut Builder,
+        scratch: &mut Scratch,
+    ) -> Result<bool, Fault> {
+        let Scratch { resolved, cleaned, element, digits, tape, unknown } = scratch;
+        let Text { raw, mut form, escaped } = field;
+        let (mut text, mut is_json) = (raw, matches!(self.syntax, Syntax::Json));
+        if form == Form::Member {
+            let spelled_inside =
+                matches!(self.node, Node::Scalar(_)) != matches!(self.syntax, Syntax::Split(_) | Syntax::Json);
+            match (raw.as_bytes()[0], &self.syntax) {
+                (b'n', _) => return Ok(false),
+                (_, Syntax::JsonText) => (),
+                (b'"', _) if spelled_inside => (text, form) = (unquote_json(raw, tape, resolved)?, Form::Quoted),
+                (b'"' | b'[' | b'{', _) => (is_json, form) = (true, Form::Bare),
+                _ => (is_json, form) = (!matches!(self.node, Node::Scalar(_)), Form::Bare),
+            }
+        }
+        if form == Form::Bare && self.nulls.has(raw.as_bytes()) {
+            return Ok(false);
+        }
+        if escaped {
+            text = dialect.resolve(raw, form == Form::Quoted, matches!(self.syntax, Syntax::Split(_)), resolved);
+        }
+        if !self.cleaner.is_empty()
+            && let Some(changed) = self.cleaner.run(text, cleaned)?
+        {
+            if form == Form::Bare && self.nulls.has(changed.as_bytes()) {
+                return Ok(false);
+            }
+            text = changed;
+        }
+        let context = &mut Context { nulls: &self.nulls, origin, digits };
+        let converted = match (&self.node, &self.syntax) {
+            (node, _) if is_json => {
+                JsonReader { context, text, unknown }.read(node, builder, tape).map(|()| builder.pop_null())
+            }
+            (Node::Scalar(scalar), Syntax::Plain | Syntax::Json) => scalar
+                .read(text, field.form == Form::Member && form == Form::Bare, context)
+                .map(|value| value.map(|value| builder.push(value)).is_none()),
+            (Node::Scalar(scalar), _) => json::validate(text.as_bytes(), tape)
+                .and_then(|()| scalar.bytes(text.as_bytes()))
+                .map(|value| builder.push(value))
+                .map(|()| false),
+            (node, Syntax::Split(separators)) => SplitReader { context, dialect, separators, escaped, buffer: element }
+                .read(text, node, builder)
+                .map(|()| false),
+            (Node::Array(item), _) => item.append_element(text, context, builder).map(|()| false),
+            _ => unreachable!("a nested type has `json` or `split`"),
+        };
+        let is_null = converted.map_err(|mut fault| {
+            // A place in a copy means nothing in the record.
+            fault.span = fault.span.take().filter(|_| std::ptr::eq(text, raw));
+            fault
+        })?;
+        if let Some(checks) = self.checks.as_ref().filter(|_| !is_null) {
+            checks.test(builder.get(builder.len() - 1), Some(text))?;
+        }
+        Ok(!is_null)
+    }
+
+    /// Appends a value that was never text.
+    pub fn store_value(&self, value: Value<'_>, builder: &mut Builder) -> Result<(), Fault> {
+        builder.push(value);
+        self.checks.as_ref().map_or(Ok(()), |checks| checks.test(Some(value), None))
+    }
+
+    /// Stores what a null becomes. `cause` is the fault that `on_error` turned into it.
+    pub fn store_null(&self, builder: &mut Builder, cause: Option<Fault>) -> Result<(), Fault> {
+        match (&self.default, cause) {
+            (Some(default), _) => builder.push(default.value()),
+            (None, _) if !self.required => builder.push_null(),
+            (None, None) => {
+                return Err(Fault::new(Reason::MissingValue, "the column is required, and the value is null"));
+            }
+            (None, Some(cause)) => {
+                return Err(Fault::new(Reason::MissingValue, format!("the column is required, and {}", cause.message)));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn unquote_json<'a>(raw: &'a str, tape: &mut Vec<u8>, out: &'a mut String) -> Result<&'a str, Fault> {
+    if !raw.contains('\\') {
+        return Ok(&raw[1..raw.len() - 1]);
+    }
+    out.clear();
+    json::with_reader(raw.as_bytes(), tape, |json| json.next_str().map(|text| out.push_str(text)))?;
+    Ok(out)
+}

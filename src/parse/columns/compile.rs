@@ -1,0 +1,183 @@
+//! Turns the `columns` list into `Columns`.
+
+use super::{
+    Columns,
+    checks::{Checks, Constant},
+    column::{Column, Syntax},
+    output::Output,
+    source::Source,
+};
+use crate::{
+    config::{BareWords, ColumnSpec, Format, OnError, ParseSpec, Problem, Type},
+    parse::{
+        Destination,
+        clean::Cleaner,
+        fields::{Dialect, Wanted},
+        text::{Nulls, refuse},
+        values::{Builder, Node, Separators, Zone},
+    },
+};
+
+/// What the columns need from the stages before them.
+#[derive(Default)]
+pub struct Needs {
+    pub fields: Vec<Wanted>,
+    pub envelope: Vec<String>,
+}
+
+impl Columns {
+    pub fn compile(spec: &ParseSpec, dialect: &Dialect, destination: &Destination) -> Result<(Self, Needs), Problem> {
+        let mut compiler = Compiler {
+            spec,
+            dialect,
+            destination,
+            zone: Zone::compile(spec.timezone.as_deref())?,
+            cleaner: Cleaner::default().then(&spec.clean)?,
+            needs: Needs::default(),
+        };
+        let columns = (0..spec.columns.len())
+            .map(|index| compiler.column(index).map_err(|problem| problem.within(&format!("columns.{index}"))));
+        let columns = columns.collect::<Result<Vec<_>, _>>()?;
+        let has_pairs = spec.format == Format::KeyValue || spec.columns.iter().any(|column| column.split.is_some());
+        refuse([(
+            "bare_words",
+            spec.bare_words != BareWords::Reject && !has_pairs,
+            r#"needs format = "key_value", or a map with `split`"#,
+        )])?;
+        let builders = spec.columns.iter().map(|column| Builder::new(&column.kind.arrow())).collect();
+        Ok((Self::new(columns, builders, Output::compile(&spec.columns)?, dialect.clone()), compiler.needs))
+    }
+}
+
+struct Compiler<'a> {
+    spec: &'a ParseSpec,
+    dialect: &'a Dialect,
+    destination: &'a Destination,
+    zone: Option<Zone>,
+    cleaner: Cleaner,
+    needs: Needs,
+}
+
+impl Compiler<'_> {
+    fn column(&mut self, index: usize) -> Result<Column, Problem> {
+        let (spec, own) = (self.spec, &self.spec.columns[index]);
+        check_keys(own)?;
+        let nulls = own
+            .nulls
+            .as_ref()
+            .or(spec.nulls.as_ref())
+            .map_or_else(|| Nulls::new(&[String::new()]), |list| Nulls::new(list));
+        let source = match &own.from {
+            Some(from) => Source::compile(from, spec, index, &mut self.needs.envelope)?,
+            None => Source::Field(Wanted::add(&mut self.needs.fields, spec, index, &nulls)?),
+        };
+        if source.is_typed() {
+            let text_keys = [
+                ("clean", !own.clean.is_empty()),
+                ("matches", own.matches.is_some()),
+                ("time_format", own.time_format.is_some()),
+                ("json", own.json),
+            ];
+            refuse(text_keys.map(|(key, set)| (key, set, "needs text, and this column's source is not text")))?;
+        }
+        // An earlier column has been through the pipeline's steps, and some of them must not run twice.
+        let shared = if matches!(source, Source::Columns(_)) { &Cleaner::default() } else { &self.cleaner };
+        let mut node =
+            Node::compile(&own.kind, own, Zone::compile(own.timezone.as_deref())?.as_ref().or(self.zone.as_ref()))?;
+        self.mark_partitions(own, &mut node);
+        let checks = Checks::compile(own, &node)?;
+        let for_checks = matches!(own.on_error, OnError::Warn | OnError::Skip);
+        refuse([(
+            "on_error",
+            for_checks && checks.is_none(),
+            r#"can be "warn" or "skip" only with `min`, `max`, `matches` or `one_of`"#,
+        )])?;
+        Ok(Column {
+            syntax: self.syntax(own, &node, &source)?,
+            cleaner: shared.then(&own.clean)?,
+            default: own.default.as_ref().map(|literal| Constant::compile("default", literal, &node)).transpose()?,
+            on_error: own.on_error,
+            greedy: own.greedy,
+            required: own.required
+                || !own.drop
+                    && self.destination.not_null.iter().any(|name| name.to_lowercase() == own.name.to_lowercase()),
+            source,
+            nulls,
+            node,
+            checks,
+        })
+    }
+
+    fn syntax(&self, own: &ColumnSpec, node: &Node, source: &Source) -> Result<Syntax, Problem> {
+        let format = Some(self.spec.format).filter(|_| matches!(source, Source::Field(_)));
+        let is_member = format == Some(Format::Json) || matches!(source, Source::Envelope(_));
+        let by_repeats =
+            format == Some(Format::KeyValue) && matches!(&own.kind, Type::Array(element) if !element.is_nested());
+        match &own.split {
+            Some(list) if list.len() != node.depth() => {
+                Err(Problem::at("split", format!("{} needs {} separators, not {}", own.kind, node.depth(), list.len()))
+                    .help("an array or a struct takes one, and a map two"))
+            }
+            Some(list) => {
+                let needles =
+                    list.iter().map(|text| self.dialect.separator("split", text)).collect::<Result<_, _>>()?;
+                let repeated = (1..list.len()).any(|at| list[..at].contains(&list[at]));
+                refuse([("split", repeated, "has the same separator twice")])?;
+                Ok(Syntax::Split(Separators { needles, bare_words: self.spec.bare_words }))
+            }
+            None if own.json && matches!(own.kind, Type::String | Type::Binary) => Ok(Syntax::JsonText),
+            None if own.json => Ok(Syntax::Json),
+            None if !own.kind.is_nested() || is_member || by_repeats => Ok(Syntax::Plain),
+            None => Err(Problem::at("type", format!("how is this {} written?", own.kind))
+                .help("add `json = true`, or its separators in `split`")),
+        }
+    }
+
+    fn mark_partitions(&self, own: &ColumnSpec, node: &mut Node) {
+        let mark = |name: &str, node: &mut Node| match node {
+            Node::Scalar(scalar)
+                if self.destination.partition_by.iter().any(|by| by.to_lowercase() == name.to_lowercase()) =>
+            {
+                scalar.partition(name)
+            }
+            _ => (),
+        };
+        let stored = match node {
+            _ if own.drop => return,
+            Node::Array(element) if own.explode => element,
+            node => node,
+        };
+        match stored {
+            Node::Struct(fields) if own.flatten => fields.iter_mut().for_each(|(name, field)| mark(name, field)),
+            node => mark(&own.name, node),
+        }
+    }
+}
+
+/// Refuses keys that mean nothing for the column's type, or beside each other.
+fn check_keys(own: &ColumnSpec) -> Result<(), Problem> {
+    let (number, time) = (own.kind.holds(&Type::is_number), own.kind.holds(&Type::is_time));
+    let ordered = own.kind.is_number() || own.kind.is_time();
+    let derived = own.from.is_some();
+    let no_field = "describes a field, and a column with `from` takes none";
+    refuse([
+        ("name", own.name.trim().is_empty(), "is empty"),
+        ("split", own.split.is_some() && !own.kind.is_nested(), "is for arrays, maps and structs"),
+        ("split", own.split.is_some() && own.json, "and `json` are two ways to write a value; keep one"),
+        ("time_format", own.time_format.is_some() && !time, "is for dates and timestamps"),
+        ("timezone", own.timezone.is_some() && !time, "is for dates and timestamps"),
+        ("decimal_mark", own.decimal_mark.is_some() && !number, "is for numbers"),
+        ("grouping", own.grouping.is_some() && !number, "is for numbers"),
+        ("round", own.round && !own.kind.holds(&|kind| matches!(kind, Type::Decimal { .. })), "is for decimals"),
+        ("min", own.min.is_some() && !ordered, "is for numbers, dates and timestamps"),
+        ("max", own.max.is_some() && !ordered, "is for numbers, dates and timestamps"),
+        ("one_of", own.one_of.as_ref().is_some_and(Vec::is_empty), "is an empty list"),
+        ("drop", own.drop && (own.explode || own.flatten), "leaves nothing to explode or flatten"),
+        ("field", derived && own.field.is_some(), no_field),
+        ("greedy", derived && own.greedy, no_field),
+        ("optional", derived && own.optional, no_field),
+        ("enclosed", derived && own.enclosed.is_some(), no_field),
+        ("width", derived && own.width.is_some(), no_field),
+        ("width_bytes", derived && own.width_bytes.is_some(), no_field),
+    ])
+}

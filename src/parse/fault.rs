@@ -1,0 +1,59 @@
+//! A rejection in the making.
+
+use std::{
+    borrow::Cow,
+    ops::{Deref, DerefMut, Range},
+};
+
+use super::Reason;
+
+/// Boxed, so that a `Result` on the hot path stays small.
+#[derive(Debug, Clone)]
+pub struct Fault(Box<Details>);
+
+#[derive(Debug, Clone)]
+pub struct Details {
+    pub reason: Reason,
+    pub message: Cow<'static, str>,
+    pub column: Option<usize>,
+    pub span: Option<Range<usize>>,
+}
+
+impl Fault {
+    #[cold]
+    pub fn new(reason: Reason, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details { reason, message: message.into(), column: None, span: None }))
+    }
+
+    /// A fault that reads `"the text" complaint`.
+    #[cold]
+    pub fn about(reason: Reason, text: &str, complaint: &str) -> Self {
+        const SHOWN: usize = 60;
+        let (shown, more) = text.char_indices().nth(SHOWN).map_or((text, ""), |(at, _)| (&text[..at], "..."));
+        Self::new(reason, format!("{shown:?}{more} {complaint}"))
+    }
+
+    pub fn at(mut self, span: Range<usize>) -> Self {
+        self.span = Some(span);
+        self
+    }
+
+    pub fn in_column(mut self, column: Option<usize>) -> Self {
+        self.column = column;
+        self
+    }
+}
+
+impl Deref for Fault {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl DerefMut for Fault {
+    fn deref_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+}

@@ -1,0 +1,74 @@
+//! Something to search for: a delimiter, a quote, an escape.
+
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+use regex::bytes::Regex;
+
+use crate::{config::Problem, parse::text};
+
+#[derive(Debug, Clone)]
+pub enum Needle {
+    Byte(u8),
+    Text(Box<Finder<'static>>),
+    Pattern { anywhere: Box<Regex>, here: Box<Regex> },
+}
+
+impl Needle {
+    pub fn literal(key: &str, text: &str) -> Result<Self, Problem> {
+        match text.as_bytes() {
+            [] => Err(Problem::at(key, format!("`{key}` cannot be empty"))),
+            [byte] => Ok(Self::Byte(*byte)),
+            bytes => Ok(Self::Text(Finder::new(bytes).into_owned().into())),
+        }
+    }
+
+    pub fn pattern(key: &str, pattern: &str) -> Result<Self, Problem> {
+        // Checked as a text regex, which cannot match half a character.
+        if text::regex(key, ["", pattern, ""], regex::Regex::new)?.is_match("") {
+            return Err(Problem::at(key, "this regex matches empty text")
+                .help("a delimiter needs at least one character: use + for *"));
+        }
+        Ok(Self::Pattern {
+            anywhere: text::regex(key, ["", pattern, ""], Regex::new)?.into(),
+            here: text::regex(key, [r"\A(?:", pattern, ")"], Regex::new)?.into(),
+        })
+    }
+
+    /// The first match that starts at `from` or later.
+    #[inline]
+    pub fn find(&self, text: &[u8], from: usize) -> Option<Range<usize>> {
+        let rest = &text[from..];
+        let (start, length) = match self {
+            Self::Byte(byte) => (memchr::memchr(*byte, rest)?, 1),
+            Self::Text(finder) => (finder.find(rest)?, finder.needle().len()),
+            Self::Pattern { anywhere, .. } => {
+                anywhere.find_iter(rest).find(|found| !found.is_empty()).map(|found| (found.start(), found.len()))?
+            }
+        };
+        Some(from + start..from + start + length)
+    }
+
+    /// The length of the match at the very start of `text`.
+    #[inline]
+    pub fn starts(&self, text: &[u8]) -> Option<usize> {
+        match self {
+            Self::Byte(byte) => (text.first() == Some(byte)).then_some(1),
+            Self::Text(finder) => text.starts_with(finder.needle()).then_some(finder.needle().len()),
+            Self::Pattern { here, .. } => here.find(text).map(|found| found.len()).filter(|length| *length > 0),
+        }
+    }
+
+    /// The length of the match at the very end of `text`.
+    pub fn ends(&self, text: &[u8]) -> Option<usize> {
+        match self {
+            Self::Byte(byte) => (text.last() == Some(byte)).then_some(1),
+            Self::Text(finder) => text.ends_with(finder.needle()).then_some(finder.needle().len()),
+            Self::Pattern { anywhere, .. } => anywhere
+                .find_iter(text)
+                .last()
+                .filter(|found| found.end() == text.len() && !found.is_empty())
+                .map(|found| found.len()),
+        }
+    }
+}

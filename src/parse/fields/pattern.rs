@@ -1,0 +1,49 @@
+//! The `regex` format.
+
+use regex::bytes::{CaptureLocations, Regex};
+
+use super::{Field, Fields, Form, Scan, Wanted};
+use crate::{
+    config::Problem,
+    parse::{Reason, fault::Fault, text},
+};
+
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    regex: Regex,
+    /// The group of each wanted field.
+    groups: Vec<usize>,
+    locations: CaptureLocations,
+}
+
+impl Pattern {
+    pub fn compile(pattern: &str, wanted: &[Wanted]) -> Result<Self, Problem> {
+        // Checked as a text regex, whose groups cannot hold half a character.
+        text::regex("pattern", ["", pattern, ""], regex::Regex::new)?;
+        let regex = text::regex("pattern", [r"\A(?s:", pattern, r")\z"], Regex::new)?;
+        let group = |field: &Wanted| {
+            regex.capture_names().position(|name| name == Some(&field.name)).ok_or_else(|| {
+                Problem::at(
+                    format!("columns.{}", field.column),
+                    format!("the pattern has no group named `{}`", field.name),
+                )
+                .help(format!("name one with (?<{}>...)", field.name))
+                .suggest(&field.name, regex.capture_names().flatten())
+            })
+        };
+        let groups = wanted.iter().map(group).collect::<Result<_, _>>()?;
+        Ok(Self { groups, locations: regex.capture_locations(), regex })
+    }
+
+    pub fn split(&mut self, scan: &Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
+        if self.regex.captures_read(&mut self.locations, scan.rest()).is_none() {
+            return Err(Fault::new(Reason::NoMatch, "the record does not match `pattern`"));
+        }
+        for (field, group) in fields.list.iter_mut().zip(&self.groups) {
+            if let Some((start, end)) = self.locations.get(*group) {
+                *field = Field { escaped: scan.escapes_in(start..end).escaped, ..Field::new(start..end, Form::Bare) };
+            }
+        }
+        Ok(())
+    }
+}

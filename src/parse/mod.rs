@@ -1,0 +1,194 @@
+//! The parser: `[parse]` is compiled once; then bytes go in, and Arrow rows and rejections come out. It does no I/O.
+//!
+//! A message is opened (`message`) and cut into records (`records`). A record is split into fields (`fields`), and
+//! each field is cleaned, converted (`values`) and checked on its way into a column (`columns`).
+
+mod clean;
+mod columns;
+mod fault;
+mod fields;
+mod json;
+mod message;
+mod outcome;
+mod records;
+pub mod survey;
+mod tally;
+mod text;
+mod values;
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use columns::Columns;
+pub use columns::Stored;
+use fault::Fault;
+use fields::Dialect;
+pub use message::Charset;
+use message::{Decoded, Envelope, Opener, Transcoder};
+pub use outcome::{Excerpt, Nowhere, Origin, Reason, Rejection, Sign, Sink, Skip, Unsent};
+pub use records::Progress;
+use records::{Document, Judge, RecordReader};
+pub use tally::Tally;
+pub use text::trim_value;
+pub use values::is_path_safe;
+
+use crate::config::{ParseSpec, Problem};
+
+pub const MAX_RECORD: usize = 16 << 20;
+/// The most that a message may unpack to.
+pub const MAX_MESSAGE: usize = 256 << 20;
+
+/// What the table asks of its rows, beyond their types.
+#[derive(Debug, Clone, Default)]
+pub struct Destination {
+    pub partition_by: Vec<String>,
+    pub not_null: Vec<String>,
+}
+
+/// Each thread needs its own. Cloning one is much cheaper than compiling another.
+#[derive(Debug, Clone)]
+pub struct Parser {
+    opener: Opener,
+    reader: RecordReader,
+    header_transcoder: Transcoder,
+}
+
+impl Parser {
+    pub fn compile(spec: &ParseSpec, destination: &Destination) -> Result<Self, Problem> {
+        let compile = || {
+            let dialect = Dialect::compile(spec)?;
+            let (columns, needs) = Columns::compile(spec, &dialect, destination)?;
+            let reader = RecordReader::compile(spec, Judge::compile(spec, dialect, columns, &needs.fields)?)?;
+            Ok(Self {
+                opener: Opener::compile(spec, &needs.envelope)?,
+                reader,
+                header_transcoder: Transcoder::default(),
+            })
+        };
+        compile().map_err(|problem: Problem| problem.within("parse"))
+    }
+
+    /// The columns of the rows that come out.
+    pub fn stored(&self) -> &[Stored] {
+        &self.reader.judge.columns.output.stored
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        self.reader.judge.columns.output.schema.clone()
+    }
+
+    /// The encoding of a message's bytes as they arrive. Packed ones are bytes, or ASCII.
+    pub fn outer_charset(&self) -> Option<Charset> {
+        (!self.opener.unpacks()).then_some(self.opener.charset)
+    }
+
+    /// Parses one message. `None` is a tombstone.
+    pub fn parse(&mut self, message: Option<&[u8]>, origin: &dyn Origin, sink: &mut dyn Sink) {
+        let Some(raw) = message else { return self.reader.skip(Skip::Tombstone, 1, sink) };
+        match self.opener.open(raw) {
+            Err(fault) => reject_unopened(&mut self.reader, fault, 1, raw, None, sink),
+            Ok((decoded, envelope)) => {
+                let mut document = Document { decoded, envelope, origin, raw, excerpt: None, line: 1 };
+                match self.reader.lines.as_ref().map(|lines| lines.begin()) {
+                    None => self.reader.read_one(&document, sink),
+                    Some(mut progress) => _ = self.reader.read_lines(&mut progress, &mut document, true, sink),
+                }
+            }
+        }
+    }
+
+    /// Parses a record that was once rejected on `line` of a larger message.
+    pub fn parse_excerpt(
+        &mut self,
+        raw: &[u8],
+        excerpt: Excerpt<'_>,
+        line: u64,
+        origin: &dyn Origin,
+        sink: &mut dyn Sink,
+    ) {
+        let Opener { charset, transcoder, unwrapper, .. } = &mut self.opener;
+        let charset = if excerpt.envelope.is_some() { Charset::UTF_8 } else { *charset };
+        let envelope = match excerpt.envelope.zip(unwrapper.as_mut()).map(|(text, unwrapper)| unwrapper.reopen(text)) {
+            Some(Err(fault)) => return reject_unopened(&mut self.reader, fault, line, raw, Some(excerpt), sink),
+            Some(Ok(envelope)) => envelope,
+            None => Envelope::default(),
+        };
+        let mut document = Document {
+            decoded: transcoder.decode(charset, raw),
+            envelope,
+            origin,
+            raw,
+            excerpt: Some(excerpt),
+            line: line.max(1),
+        };
+        if self.reader.lines.is_none() {
+            return self.reader.read_one(&document, sink);
+        }
+        let header: Option<(&[u8], Decoded<'_>)> =
+            excerpt.header.map(|header| (header, self.header_transcoder.decode(charset, header)));
+        let mut progress = self.reader.resume(&document, header);
+        self.reader.read_lines(&mut progress, &mut document, true, sink);
+    }
+
+    /// Starts a message that will come in pieces, if this pipeline's messages can.
+    pub fn begin_pieces(&self) -> Option<Progress> {
+        self.reader.lines.as_ref().filter(|_| !self.opener.needs_whole()).map(|lines| lines.begin())
+    }
+
+    /// Parses the complete records of a piece, and returns how many bytes they took. The rest must start the next
+    /// piece. Any piece but the `last` ends with a whole line break. `None` means that the message was rejected whole.
+    pub fn parse_piece(
+        &mut self,
+        progress: &mut Progress,
+        raw: &[u8],
+        last: bool,
+        origin: &dyn Origin,
+        sink: &mut dyn Sink,
+    ) -> Option<usize> {
+        let Opener { charset, transcoder, .. } = &mut self.opener;
+        let bytes = match if progress.lines == 0 { charset.strip_bom(raw) } else { Ok(raw) } {
+            Ok(bytes) => bytes,
+            Err(fault) => {
+                reject_unopened(&mut self.reader, fault, 1, raw, None, sink);
+                return None;
+            }
+        };
+        let mut document = Document {
+            decoded: transcoder.decode(*charset, bytes),
+            envelope: Envelope::default(),
+            origin,
+            raw,
+            excerpt: None,
+            line: 1,
+        };
+        let taken = self.reader.read_lines(progress, &mut document, last, sink);
+        Some(if last {
+            raw.len()
+        } else if taken == 0 {
+            0
+        } else {
+            taken + raw.len() - bytes.len()
+        })
+    }
+
+    /// The rows that no sink has been given yet.
+    pub fn take_rows(&mut self) -> Option<RecordBatch> {
+        self.reader.take_batch()
+    }
+
+    /// The counts since the last call.
+    pub fn take_tally(&mut self) -> Tally {
+        std::mem::take(&mut self.reader.tally)
+    }
+}
+
+fn reject_unopened(
+    reader: &mut RecordReader,
+    mut fault: Fault,
+    line: u64,
+    raw: &[u8],
+    excerpt: Option<Excerpt<'_>>,
+    sink: &mut dyn Sink,
+) {
+    // The place is one in some unpacked form, not in the bytes that are kept.
+    fault.span = None;
+    reader.reject(&fault, line, raw, excerpt, raw, sink);
+}

@@ -1,0 +1,290 @@
+//! What becomes of one record.
+
+use std::{mem, ops::Range};
+
+use regex::bytes::Regex;
+
+use super::header::{self, Names};
+use crate::{
+    config::{ParseSpec, Problem},
+    parse::{
+        MAX_RECORD, Origin, Reason, Skip,
+        columns::{Columns, Record, Refusal},
+        fault::Fault,
+        fields::{Dialect, Fields, Form, Reach, Scan, Splitter, Wanted},
+        message::{Charset, Decoded, Envelope, undecodable},
+        text::{self, line_end},
+    },
+};
+
+pub enum Verdict {
+    /// Its row is the last in the columns.
+    Accepted,
+    Skipped(Skip),
+    /// By a check on this column.
+    Filtered(usize),
+    Rejected(Fault),
+}
+
+pub struct Judged {
+    /// The record's length.
+    pub end: usize,
+    /// It might have been longer, had the text gone on.
+    pub starved: bool,
+    pub verdict: Verdict,
+    /// Its fields were found, and there was the right number of them.
+    fits: bool,
+}
+
+/// Text that starts with a record, and what is known about its message.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub text: &'a [u8],
+    /// The end of its first line, or with `Reach::Whole` of the text.
+    pub end: usize,
+    pub reach: Reach,
+    widths: Option<&'a [u8]>,
+    charset: Charset,
+    envelope: Envelope<'a>,
+    origin: &'a dyn Origin,
+}
+
+impl<'a> Candidate<'a> {
+    #[inline]
+    pub fn new(decoded: &Decoded<'a>, range: Range<usize>, envelope: Envelope<'a>, origin: &'a dyn Origin) -> Self {
+        let (text, widths) = (&decoded.text[range.clone()], decoded.widths.map(|widths| &widths[range]));
+        Self { text, end: text.len(), reach: Reach::Whole, widths, charset: decoded.charset, envelope, origin }
+    }
+
+    #[inline]
+    fn scan<'s>(&self, dialect: &'s Dialect) -> Scan<'s>
+    where
+        'a: 's,
+    {
+        Scan {
+            end: self.end,
+            reach: self.reach,
+            widths: self.widths,
+            ..Scan::whole(self.text, dialect.quote(), dialect.escape())
+        }
+    }
+}
+
+/// The header under which records are being read.
+#[derive(Debug, Clone)]
+struct Heading {
+    text: Vec<u8>,
+    fault: Option<Fault>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Judge {
+    dialect: Dialect,
+    splitter: Splitter,
+    fields: Fields,
+    names: Names,
+    heading: Option<Heading>,
+    keep: Option<Regex>,
+    pub columns: Columns,
+}
+
+impl Judge {
+    pub fn compile(spec: &ParseSpec, dialect: Dialect, columns: Columns, wanted: &[Wanted]) -> Result<Self, Problem> {
+        Ok(Self {
+            splitter: Splitter::compile(spec, &dialect, wanted)?,
+            fields: Fields::new(wanted.len()),
+            names: Names::new(spec, wanted),
+            heading: None,
+            keep: spec.keep.as_ref().map(|pattern| text::regex("keep", ["", pattern, ""], Regex::new)).transpose()?,
+            dialect,
+            columns,
+        })
+    }
+
+    /// Judges the record at the start of the candidate, under each delimiter if there are several.
+    #[inline]
+    pub fn judge(&mut self, candidate: &Candidate<'_>) -> Judged {
+        let before = self.columns.mark();
+        let mut best = self.attempt(0, candidate);
+        for alternative in 1..self.splitter.delimiters().len() {
+            let between = self.columns.mark();
+            let next = self.attempt(alternative, candidate);
+            let starved = best.starved || next.starved;
+            if let (Verdict::Accepted, Verdict::Accepted) = (&best.verdict, &next.verdict) {
+                if best.end != next.end || !self.columns.last_two_agree() {
+                    self.columns.rewind(before);
+                    let fault = Fault::new(
+                        Reason::AmbiguousDelimiter,
+                        "two of the delimiters fit the record, and give different values",
+                    );
+                    return Judged {
+                        end: best.end.min(next.end),
+                        starved,
+                        verdict: Verdict::Rejected(fault),
+                        fits: true,
+                    };
+                }
+                self.columns.rewind(between);
+            } else if next.rank() > best.rank() {
+                best = next;
+            }
+            best.starved = starved;
+        }
+        if !matches!(best.verdict, Verdict::Accepted) {
+            self.columns.rewind(before);
+        }
+        best
+    }
+
+    #[inline]
+    fn attempt(&mut self, alternative: usize, candidate: &Candidate<'_>) -> Judged {
+        (self.fields.may_guess, self.fields.guessed) = (true, false);
+        loop {
+            let mut scan = candidate.scan(&self.dialect);
+            let mut split = self.splitter.split(alternative, &mut scan, &mut self.fields);
+            let starved = scan.starved;
+            if split.is_err() && scan.carried && matches!(scan.reach, Reach::Lines(_)) {
+                // The quote that took more lines is broken, and must cost only its own.
+                scan = Scan { reach: Reach::Lines(0), ..candidate.scan(&self.dialect) };
+                split = self.splitter.split(alternative, &mut scan, &mut self.fields);
+            }
+            let (end, fits) = (scan.end, split.is_ok());
+            let verdict = self.decide(alternative, candidate, end, split);
+            if matches!(verdict, Verdict::Accepted) || !mem::take(&mut self.fields.guessed) {
+                return Judged { end, starved, verdict, fits };
+            }
+            self.fields.may_guess = false;
+        }
+    }
+
+    #[inline]
+    fn decide(
+        &mut self,
+        alternative: usize,
+        candidate: &Candidate<'_>,
+        end: usize,
+        split: Result<(), Fault>,
+    ) -> Verdict {
+        let bytes = if candidate.reach == Reach::Message { candidate.text } else { &candidate.text[..end] };
+        if bytes.len() > MAX_RECORD {
+            return Verdict::Rejected(too_large());
+        }
+        let Ok(text) = simdutf8::basic::from_utf8(bytes) else {
+            let at = str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
+            return Verdict::Rejected(undecodable(candidate.charset).at(at..at + 1));
+        };
+        if end < bytes.len() {
+            return Verdict::Rejected(line_break(bytes, end));
+        }
+        if self.is_header(alternative, text, split.is_ok()) {
+            return Verdict::Skipped(Skip::Header);
+        }
+        if let Some(Heading { fault: Some(fault), .. }) = &self.heading {
+            return Verdict::Rejected(fault.clone());
+        }
+        // Where a field's end is lost, further records may hide behind a line break, and must not be filtered with it.
+        let hides_records = || {
+            candidate.end < end
+                && split.as_ref().is_err_and(|fault| {
+                    matches!(fault.reason, Reason::BadQuote | Reason::InvalidJson | Reason::LineBreak)
+                })
+        };
+        if self.keep.as_ref().is_some_and(|keep| !keep.is_match(bytes) && !hides_records()) {
+            return Verdict::Skipped(Skip::Filtered);
+        }
+        let record = Record { text, fields: &self.fields, envelope: candidate.envelope, origin: candidate.origin };
+        match split.map_err(Refusal::Rejected).and_then(|()| self.columns.append(&record)) {
+            Ok(()) => Verdict::Accepted,
+            Err(Refusal::Filtered(column)) => Verdict::Filtered(column),
+            Err(Refusal::Rejected(fault)) => Verdict::Rejected(fault),
+        }
+    }
+
+    /// Whether the record spells the columns' names, or repeats its message's header.
+    #[inline]
+    fn is_header(&self, alternative: usize, text: &str, was_split: bool) -> bool {
+        if self.heading.as_ref().is_some_and(|heading| {
+            heading.fault.is_none() && heading.text == text.trim_start_matches('\u{feff}').as_bytes()
+        }) {
+            return self.fields.list.len() > 1;
+        }
+        if !self.names.might_open(text.as_bytes()) || !self.names.opens(text, &self.dialect) {
+            return false;
+        }
+        let found = match (&self.splitter, self.splitter.delimiters().get(alternative)) {
+            (Splitter::Delimited(_), Some(delimiter)) => {
+                let mut scan = Scan::whole(
+                    text.trim_start_matches('\u{feff}').as_bytes(),
+                    self.dialect.quote(),
+                    self.dialect.escape(),
+                );
+                self.names.read(&mut scan, delimiter, &self.dialect).unwrap_or_default()
+            }
+            (Splitter::Delimited(_) | Splitter::Pattern(_), _) if was_split => self
+                .fields
+                .list
+                .iter()
+                .filter(|field| field.form != Form::Absent)
+                .map(|field| header::normal(&text[field.range()]))
+                .collect(),
+            _ => Vec::new(),
+        };
+        self.names.spelled_by(&found)
+    }
+
+    /// Takes the record at the start of the candidate as the header of those after it.
+    pub fn adopt_header(&mut self, candidate: &Candidate<'_>) -> Judged {
+        let known = self
+            .heading
+            .as_ref()
+            .is_some_and(|heading| heading.fault.is_none() && heading.text == candidate.text[..candidate.end]);
+        let mut judged =
+            Judged { end: candidate.end, starved: false, verdict: Verdict::Skipped(Skip::Header), fits: true };
+        if known {
+            return judged;
+        }
+        let mut attempts = self.splitter.delimiters().iter().map(|delimiter| {
+            let mut scan = candidate.scan(&self.dialect);
+            let names = if scan.end > MAX_RECORD {
+                Err(too_large())
+            } else {
+                self.names.read(&mut scan, delimiter, &self.dialect)
+            };
+            judged.starved |= scan.starved;
+            (if names.is_ok() { scan.end } else { candidate.end }, names.and_then(|names| self.names.arrange(&names)))
+        });
+        let first = attempts.next().expect("a delimited format has a delimiter");
+        let (end, layout) =
+            if first.1.is_ok() { first } else { attempts.find(|(_, layout)| layout.is_ok()).unwrap_or(first) };
+        let fault = layout.map(|layout| self.splitter.arrange(layout)).err();
+        if let Some(fault) = &fault {
+            judged.verdict = Verdict::Rejected(fault.clone());
+        }
+        self.heading = Some(Heading { text: candidate.text[..end].to_vec(), fault });
+        Judged { end, ..judged }
+    }
+}
+
+impl Judged {
+    /// Which delimiter's verdict stands. Among equals it is the first.
+    fn rank(&self) -> u8 {
+        match self.verdict {
+            Verdict::Skipped(Skip::Header) => 3,
+            Verdict::Accepted => 2,
+            _ => self.fits.into(),
+        }
+    }
+}
+
+pub fn too_large() -> Fault {
+    Fault::new(Reason::TooLarge, "the record is longer than 16 MiB")
+}
+
+/// A break at `at` in a message that should be one record.
+pub fn line_break(text: &[u8], at: usize) -> Fault {
+    let message = match &text[at..] {
+        b"\r" => r#"the message ends with CR, as when a CRLF file is piped into a topic; records = "lines" reads that"#,
+        _ => r#"the message has a line break; set records = "lines" if it holds many records, or multiline = true"#,
+    };
+    Fault::new(Reason::LineBreak, message).at(line_end(text, at)..at + 1)
+}

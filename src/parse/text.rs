@@ -1,0 +1,97 @@
+//! Lines, blanks, null spellings and regexes: what every stage says about text.
+
+use crate::config::Problem;
+
+pub const INVISIBLE: [char; 5] = ['\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}', '\u{feff}'];
+
+/// Where the line that holds `from` ends, before its break.
+#[inline]
+pub fn line_end(text: &[u8], from: usize) -> usize {
+    memchr::memchr2(b'\n', b'\r', &text[from..]).map_or(text.len(), |length| from + length)
+}
+
+/// Where the next line starts, given the end of one.
+#[inline]
+pub fn after_break(text: &[u8], end: usize) -> usize {
+    if text[end..].starts_with(b"\r\n") { end + 2 } else { text.len().min(end + 1) }
+}
+
+/// The start and end of each line. A final break opens no line.
+pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let start = Some(next).filter(|start| *start < text.len())?;
+        let end = line_end(text, start);
+        next = after_break(text, end);
+        Some((start, end))
+    })
+}
+
+#[inline]
+pub fn is_blank(text: &[u8]) -> bool {
+    text.iter().all(|byte| matches!(byte, b' ' | b'\n' | b'\r' | 0))
+}
+
+/// Without outer white space and invisible characters.
+#[inline]
+pub fn trim_value(text: &str) -> &str {
+    match text.as_bytes() {
+        [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
+        [only] if only.is_ascii_graphic() => text,
+        _ => text.trim_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c)),
+    }
+}
+
+/// The spellings of null.
+#[derive(Debug, Clone, Default)]
+pub struct Nulls {
+    spellings: Vec<String>,
+    /// Bit n is set if a spelling has n bytes, modulo 64. Most values are ruled out by that alone.
+    lengths: u64,
+}
+
+impl Nulls {
+    pub const NONE: &Self = &Self { spellings: Vec::new(), lengths: 0 };
+
+    pub fn new(spellings: &[String]) -> Self {
+        Self {
+            spellings: spellings.to_vec(),
+            lengths: spellings.iter().fold(0, |bits, text| bits | 1 << (text.len() % 64)),
+        }
+    }
+
+    #[inline]
+    pub fn has(&self, text: &[u8]) -> bool {
+        self.lengths >> (text.len() % 64) & 1 == 1 && self.iter().any(|spelling| spelling == text)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        self.spellings.iter().map(String::as_bytes)
+    }
+}
+
+/// Compiles a user's regex between two fixed parts. It is tried alone first, so that errors show only their text.
+pub fn regex<R>(
+    key: &str,
+    [before, pattern, after]: [&str; 3],
+    compile: fn(&str) -> Result<R, regex::Error>,
+) -> Result<R, Problem> {
+    // Under `(?x)` the pattern may end in a comment, which only a line break closes.
+    let wrapped = |gap| compile(&format!("{before}{pattern}{gap}{after}"));
+    compile(pattern)
+        .and_then(|_| wrapped("").or_else(|_| wrapped("\n")))
+        .map_err(|error| Problem::at(key, "this regex is not valid").help(error.to_string()))
+}
+
+/// The one character that a key must hold.
+pub fn one_character(key: &str, text: &str) -> Result<char, Problem> {
+    text.parse().map_err(|_| Problem::at(key, format!("expected one character, found {text:?}")))
+}
+
+/// Refuses the first rule that is broken: its key, whether it is, and what to say.
+pub fn refuse<'a>(rules: impl IntoIterator<Item = (&'a str, bool, &'a str)>) -> Result<(), Problem> {
+    match rules.into_iter().find(|(_, broken, _)| *broken) {
+        Some((key, _, why)) => Err(Problem::at(key, format!("`{key}` {why}"))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,157 @@
+//! Nested values from JSON, read once and with no tree in between.
+
+use jiter::{Jiter, Peek};
+
+use super::{Builder, Context, Node, Scalar, close_map};
+use crate::parse::{Reason, fault::Fault, json};
+
+pub struct JsonReader<'a, 'c> {
+    pub context: &'a mut Context<'c>,
+    pub text: &'a str,
+    /// Counts the keys that no struct field wanted.
+    pub unknown: &'a mut usize,
+}
+
+impl JsonReader<'_, '_> {
+    /// Appends the value that is all of the text.
+    pub fn read(mut self, node: &Node, builder: &mut Builder, tape: &mut Vec<u8>) -> Result<(), Fault> {
+        let text = self.text.as_bytes();
+        let result = json::with_reader(text, tape, |json| {
+            let next = json.peek()?;
+            self.value(json, next, node, builder, 0)?;
+            Ok(json.finish()?)
+        });
+        // Bad syntax further on outranks a value that did not convert.
+        result.map_err(|fault: Fault| match fault.reason {
+            Reason::InvalidValue => json::validate(text, tape).err().unwrap_or(fault),
+            _ => fault,
+        })
+    }
+
+    #[inline]
+    fn value(
+        &mut self,
+        json: &mut Jiter<'_>,
+        next: Peek,
+        node: &Node,
+        builder: &mut Builder,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        match node {
+            Node::Scalar(scalar) if next != Peek::Null => self.scalar(json, next, scalar, builder),
+            _ => self.nested(json, next, node, builder, depth),
+        }
+    }
+
+    #[inline]
+    fn scalar(
+        &mut self,
+        json: &mut Jiter<'_>,
+        next: Peek,
+        scalar: &Scalar,
+        builder: &mut Builder,
+    ) -> Result<(), Fault> {
+        let start = json.current_index();
+        let appended = match next {
+            Peek::String => scalar.append(json.known_str()?, false, self.context, builder),
+            Peek::Array | Peek::Object => Err(mismatch(next, "a single value")),
+            _ => {
+                json::skip(json, next, 0)?;
+                match &self.text[start..json.current_index()] {
+                    null if self.context.nulls.has(null.as_bytes()) => return Ok(builder.push_null()),
+                    text => scalar.append(text, true, self.context, builder),
+                }
+            }
+        };
+        appended.map_err(|fault| fault.at(start..json.current_index().max(start + 1)))
+    }
+
+    fn nested(
+        &mut self,
+        json: &mut Jiter<'_>,
+        next: Peek,
+        node: &Node,
+        builder: &mut Builder,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        match (node, next) {
+            (_, Peek::Null) => {
+                json.known_null()?;
+                builder.push_null();
+            }
+            (Node::Array(element), Peek::Array) => {
+                let (items, mut item) = (&mut builder.children()[0], json.known_array()?);
+                while let Some(next) = item {
+                    self.value(json, next, element, items, depth + 1)?;
+                    item = json.array_step()?;
+                }
+                builder.close();
+            }
+            (Node::Map(key, value), Peek::Object) => {
+                let pairs = &mut builder.children()[0];
+                let (first, mut name) = (pairs.len(), json.known_object()?);
+                while let Some(text) = name {
+                    key.append_key(text, self.context, pairs)?;
+                    let next = json.peek()?;
+                    self.value(json, next, value, &mut pairs.children()[1], depth + 1)?;
+                    pairs.close();
+                    name = json.next_key()?;
+                }
+                close_map(builder, first)?;
+            }
+            (Node::Struct(fields), Peek::Object) => self.object(json, fields, builder, depth)?,
+            (node, _) => {
+                let wanted = if matches!(node, Node::Array(_)) { "an array" } else { "an object" };
+                return Err(mismatch(next, wanted).at(json.current_index()..json.current_index() + 1));
+            }
+        }
+        Ok(())
+    }
+
+    fn object(
+        &mut self,
+        json: &mut Jiter<'_>,
+        fields: &[(String, Node)],
+        builder: &mut Builder,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let row = builder.len();
+        let columns = builder.children();
+        let (mut expected, mut filled, mut key) = (0, 0, json.known_object()?);
+        while let Some(name) = key {
+            // Keys mostly come in the order of the fields.
+            let found = (expected..fields.len()).chain(0..expected).find(|at| fields[*at].0 == name);
+            let next = json.peek()?;
+            match found {
+                Some(at) if columns[at].len() > row => {
+                    return Err(Fault::about(Reason::InvalidValue, &fields[at].0, "is a key twice in one object"));
+                }
+                Some(at) => {
+                    self.value(json, next, &fields[at].1, &mut columns[at], depth + 1)?;
+                    (expected, filled) = (at + 1, filled + 1);
+                }
+                None => {
+                    json::skip(json, next, depth + 1)?;
+                    *self.unknown += 1;
+                }
+            }
+            key = json.next_key()?;
+        }
+        if filled < fields.len() {
+            columns.iter_mut().filter(|column| column.len() == row).for_each(Builder::push_null);
+        }
+        builder.close();
+        Ok(())
+    }
+}
+
+fn mismatch(found: Peek, wanted: &str) -> Fault {
+    let found = match found {
+        Peek::Array => "an array",
+        Peek::Object => "an object",
+        Peek::String => "a string",
+        Peek::True | Peek::False => "a boolean",
+        _ => "a number",
+    };
+    Fault::new(Reason::InvalidValue, format!("the JSON has {found} where the type has {wanted}"))
+}

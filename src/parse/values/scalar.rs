@@ -1,0 +1,180 @@
+//! The one converter for each scalar type. Every format and every nested value comes through here.
+
+use std::cmp::Ordering;
+
+use super::{
+    Invalid,
+    number::{self, Style, Surplus},
+    time::{Target, Time},
+    zone::Zone,
+};
+use crate::{
+    config::{ColumnSpec, Problem, Type},
+    parse::{
+        Origin, Reason, Unsent,
+        fault::Fault,
+        text::{Nulls, trim_value},
+    },
+};
+
+/// The longest name that file systems give a folder.
+const MAX_FOLDER_NAME: usize = 255;
+
+/// Integers, dates and times are all `Int`, and strings and binary both `Bytes`.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+pub enum Value<'a> {
+    Boolean(bool),
+    Int(i64),
+    Float(f64),
+    Decimal(i128),
+    Bytes(&'a [u8]),
+}
+
+impl Value<'_> {
+    /// Values are totally ordered, as none is NaN.
+    pub fn order(&self, other: &Self) -> Ordering {
+        self.partial_cmp(other).unwrap_or(Ordering::Equal)
+    }
+
+    /// About how many bytes it takes in a column.
+    pub fn size(&self) -> usize {
+        if let Self::Bytes(bytes) = self { bytes.len() + 4 } else { 8 }
+    }
+}
+
+#[derive(Debug, Clone)]
+enum Kind {
+    Text,
+    Boolean,
+    Integer { least: i64, most: i64 },
+    Float { single: bool },
+    Decimal { scale: u8, limit: i128, surplus: Surplus },
+    Time(Time),
+}
+
+#[derive(Debug, Clone)]
+pub struct Scalar {
+    kind: Kind,
+    style: Option<Style>,
+    /// For text that partitions the table, the length of the column's name.
+    partition: Option<usize>,
+}
+
+/// What a conversion needs besides the text.
+pub struct Context<'a> {
+    pub nulls: &'a Nulls,
+    pub origin: &'a dyn Origin,
+    pub digits: &'a mut String,
+}
+
+impl Scalar {
+    pub fn compile(kind: &Type, column: &ColumnSpec, zone: Option<&Zone>) -> Result<Self, Problem> {
+        let integer = |least, most| Kind::Integer { least, most };
+        let style = if kind.is_number() { Style::compile(column)? } else { None };
+        let kind = match (kind, Target::of(kind)) {
+            (_, Some(target)) => Kind::Time(Time::compile(target, column, zone)?),
+            (Type::Boolean, _) => Kind::Boolean,
+            (Type::TinyInt, _) => integer(i8::MIN.into(), i8::MAX.into()),
+            (Type::SmallInt, _) => integer(i16::MIN.into(), i16::MAX.into()),
+            (Type::Int, _) => integer(i32::MIN.into(), i32::MAX.into()),
+            (Type::BigInt, _) => integer(i64::MIN, i64::MAX),
+            (Type::Float | Type::Double, _) => Kind::Float { single: *kind == Type::Float },
+            (&Type::Decimal { precision, scale }, _) => {
+                let surplus = if column.round {
+                    Surplus::Round
+                } else {
+                    Surplus::Refuse("has more decimal places than the column")
+                };
+                Kind::Decimal { scale, limit: 10_i128.pow(precision.into()), surplus }
+            }
+            _ => Kind::Text,
+        };
+        Ok(Self { kind, style, partition: None })
+    }
+
+    /// Refuses from now on what a partition's folder name or the Delta log could not hold.
+    pub fn partition(&mut self, name: &str) {
+        self.partition = Some(escaped_length(name.as_bytes()));
+    }
+
+    /// Converts a field, or finds that it is null. A JSON number is `plain` whatever the column's style.
+    #[inline]
+    pub fn read<'t>(&self, text: &'t str, plain: bool, context: &mut Context<'_>) -> Result<Option<Value<'t>>, Fault> {
+        if matches!(self.kind, Kind::Text) {
+            return self.bytes(text.as_bytes()).map(Some);
+        }
+        let trimmed = trim_value(text);
+        if trimmed.is_empty() || context.nulls.has(trimmed.as_bytes()) {
+            return Ok(None);
+        }
+        let value = match self.style.as_ref().filter(|_| !plain) {
+            None => self.convert(trimmed, context.origin),
+            Some(style) => style.plain(trimmed, context.digits).and_then(|plain| self.convert(plain, context.origin)),
+        };
+        value.map(Some).map_err(|complaint| Fault::about(Reason::InvalidValue, text, complaint))
+    }
+
+    #[inline]
+    pub fn bytes<'t>(&self, bytes: &'t [u8]) -> Result<Value<'t>, Fault> {
+        match self.partition {
+            Some(_) if bytes.is_empty() => {
+                Err(Fault::new(Reason::InvalidValue, "an empty partition value would be read back as null"))
+            }
+            Some(name) if name + 1 + escaped_length(bytes) > MAX_FOLDER_NAME => {
+                Err(Fault::new(Reason::TooLarge, "this partition value is too long for a folder's name"))
+            }
+            _ => Ok(Value::Bytes(bytes)),
+        }
+    }
+
+    /// A value that the pipeline file spells: a plain number, an ISO time, or else in the column's own style.
+    pub fn literal<'t>(&self, text: &'t str) -> Result<Value<'t>, Fault> {
+        let (origin, digits) = (&Unsent(0), &mut String::new());
+        let mut context = Context { nulls: Nulls::NONE, origin, digits };
+        let standard = match &self.kind {
+            Kind::Time(time) => time.for_literals().read(text, origin).ok().map(Value::Int),
+            _ => self.read(text, true, &mut context).ok().flatten(),
+        };
+        match standard {
+            Some(value) => Ok(value),
+            None => self
+                .read(text, false, &mut context)?
+                .ok_or_else(|| Fault::about(Reason::InvalidValue, text, "is not a value")),
+        }
+    }
+
+    #[inline]
+    fn convert(&self, text: &str, origin: &dyn Origin) -> Result<Value<'static>, Invalid> {
+        match &self.kind {
+            Kind::Integer { least, most } => number::integer(text, *least, *most).map(Value::Int),
+            Kind::Float { single } => number::float(text, *single).map(Value::Float),
+            Kind::Decimal { scale, limit, surplus } => {
+                number::decimal(text, *scale, *limit, *surplus).map(Value::Decimal)
+            }
+            Kind::Time(time) => time.read(text, origin).map(Value::Int),
+            Kind::Boolean => boolean(text).map(Value::Boolean),
+            Kind::Text => unreachable!("text is not converted"),
+        }
+    }
+}
+
+#[inline]
+fn boolean(text: &str) -> Result<bool, Invalid> {
+    let spells = |words: [&str; 5]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
+    if spells(["true", "t", "yes", "y", "1"]) {
+        Ok(true)
+    } else if spells(["false", "f", "no", "n", "0"]) {
+        Ok(false)
+    } else {
+        Err("is not true or false")
+    }
+}
+
+/// Whether a byte stands for itself in a partition's folder name. Any other is written `%XX`.
+pub fn is_path_safe(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_.".contains(&byte) || !byte.is_ascii()
+}
+
+fn escaped_length(text: &[u8]) -> usize {
+    text.iter().map(|byte| if is_path_safe(*byte) { 1 } else { 3 }).sum()
+}

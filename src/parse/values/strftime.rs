@@ -1,0 +1,193 @@
+//! strftime patterns. chrono reads each item; this adds the strictness that keeps a time from being misread.
+
+use std::iter;
+
+use chrono::{
+    DateTime, Datelike, Timelike, Utc,
+    format::{Fixed, Item, Numeric, Parsed, StrftimeItems, parse_and_remainder},
+};
+
+use super::time::{self, Reading, SECOND};
+use crate::{config::Problem, parse::Origin};
+
+#[derive(Debug, Clone)]
+pub struct Strftime {
+    pieces: Vec<Piece>,
+    has_year: bool,
+}
+
+#[derive(Debug, Clone)]
+enum Piece {
+    /// An item for chrono, and the exact length that it must have, if any.
+    Item(Item<'static>, Option<usize>),
+    Space,
+    /// `%f`, which chrono would take as a count of nanoseconds.
+    Fraction,
+    Offset,
+    /// `%Z`, which chrono would pass over. Only names of UTC are unambiguous.
+    UtcName,
+}
+
+impl Strftime {
+    pub fn compile(pattern: &str) -> Result<Self, Problem> {
+        let problem = |message: &str| Problem::at("time_format", message);
+        if !pattern.contains('%') {
+            let java =
+                problem("time patterns are strftime, not Java's").help(format!("write {:?}", from_java(pattern)));
+            let word = problem("unknown time format").suggest(pattern, ["unix", "unix_ms", "unix_us", "iso8601"]);
+            return Err(if ["yy", "YY", "MM", "dd", "HH"].iter().any(|letters| pattern.contains(letters)) {
+                java
+            } else {
+                word
+            });
+        }
+        let items = StrftimeItems::new(pattern)
+            .parse_to_owned()
+            .map_err(|_| problem("this pattern has a `%` code that strftime lacks"))?;
+        let has =
+            |any: &[Numeric]| items.iter().any(|item| matches!(item, Item::Numeric(number, _) if any.contains(number)));
+        let has_fixed =
+            |any: &[Fixed]| items.iter().any(|item| matches!(item, Item::Fixed(fixed) if any.contains(fixed)));
+        if has(&[Numeric::Hour12]) && !has_fixed(&[Fixed::LowerAmPm, Fixed::UpperAmPm]) {
+            return Err(problem("`%I` without `%p` cannot tell morning from evening")
+                .help("add %p, or use %H for a 24-hour clock"));
+        }
+        if has(&[Numeric::Timestamp]) {
+            return Err(problem("`%s` is not supported").help(r#"use time_format = "unix""#));
+        }
+        let complete = has_fixed(&[Fixed::RFC2822, Fixed::RFC3339]);
+        let has_year = complete || has(&[Numeric::Year, Numeric::YearMod100, Numeric::IsoYear, Numeric::IsoYearMod100]);
+        let has_month = has(&[Numeric::Month]) || has_fixed(&[Fixed::ShortMonthName, Fixed::LongMonthName]);
+        let by_count = has(&[Numeric::Ordinal, Numeric::IsoWeek, Numeric::WeekFromMon, Numeric::WeekFromSun]);
+        if !(complete || by_count || has_month && (has_year || has(&[Numeric::Day]))) {
+            return Err(problem("this pattern does not name a day")
+                .help("%m is the month and %M the minute; `from` can join a date and a time"));
+        }
+        let is_number = |at: usize| matches!(items.get(at), Some(Item::Numeric(..)));
+        let pieces =
+            items.iter().enumerate().map(|(at, item)| piece(item, is_number(at + 1) || is_number(at.wrapping_sub(1))));
+        Ok(Self { pieces: pieces.collect(), has_year })
+    }
+
+    pub fn read(&self, text: &str, origin: &dyn Origin) -> Option<Reading> {
+        let (mut parsed, mut rest) = (Parsed::new(), text);
+        for piece in &self.pieces {
+            rest = piece.read(rest, &mut parsed)?;
+        }
+        if !rest.is_empty() || parsed.second() == Some(60) {
+            return None;
+        }
+        // What the pattern leaves out is the start of the period that it names.
+        if parsed.day().is_none() && parsed.month().is_some() && parsed.ordinal().is_none() {
+            parsed.set_day(1).ok()?;
+        }
+        if parsed.hour_mod_12().is_none() {
+            parsed.set_hour(0).ok()?;
+        }
+        if parsed.minute().is_none() {
+            parsed.set_minute(0).ok()?;
+        }
+        let clock = parsed.to_naive_time().ok()?;
+        let clock = i64::from(clock.num_seconds_from_midnight()) * SECOND + i64::from(clock.nanosecond() / 1000);
+        let local = |parsed: &Parsed| Some(time::midnight(parsed.to_naive_date().ok()?) + clock);
+        let local = if self.has_year {
+            local(&parsed)?
+        } else {
+            let sent = origin.timestamp().and_then(DateTime::from_timestamp_millis).unwrap_or_else(Utc::now);
+            let in_year = |year: i32| {
+                let mut parsed = parsed.clone();
+                parsed.set_year(year.into()).ok().and_then(|()| local(&parsed))
+            };
+            // Two years each way reach the nearest 29 February.
+            let around = if parsed.weekday().is_some() { 1 } else { 2 };
+            (sent.year() - around..=sent.year() + around)
+                .filter_map(in_year)
+                .min_by_key(|local| local.abs_diff(sent.timestamp_micros()))?
+        };
+        Some(Reading { local, offset: parsed.offset() })
+    }
+}
+
+fn piece(item: &Item<'static>, touches_number: bool) -> Piece {
+    let width = match item {
+        Item::Space(_) | Item::OwnedSpace(_) => return Piece::Space,
+        Item::Numeric(Numeric::Nanosecond, _) => return Piece::Fraction,
+        Item::Fixed(Fixed::TimezoneName) => return Piece::UtcName,
+        Item::Fixed(Fixed::TimezoneOffset | Fixed::TimezoneOffsetColon) => return Piece::Offset,
+        // Otherwise `%Y` reads "31" as the year 31.
+        Item::Numeric(Numeric::Year | Numeric::IsoYear, _) => Some(4),
+        Item::Numeric(Numeric::YearMod100 | Numeric::IsoYearMod100, _) => Some(2),
+        Item::Numeric(..) if !touches_number => None,
+        Item::Numeric(Numeric::Ordinal, _) => Some(3),
+        Item::Numeric(Numeric::NumDaysFromSun | Numeric::WeekdayFromMon | Numeric::Quarter, _) => Some(1),
+        Item::Numeric(..) => Some(2),
+        _ => None,
+    };
+    // `%b` and `%a` take full names too, as they do in C.
+    match item {
+        Item::Fixed(Fixed::ShortMonthName) => Piece::Item(Item::Fixed(Fixed::LongMonthName), None),
+        Item::Fixed(Fixed::ShortWeekdayName) => Piece::Item(Item::Fixed(Fixed::LongWeekdayName), None),
+        item => Piece::Item(item.clone(), width),
+    }
+}
+
+impl Piece {
+    /// Reads this piece from the start of `text`, and returns the rest.
+    fn read<'t>(&self, text: &'t str, parsed: &mut Parsed) -> Option<&'t str> {
+        match self {
+            Self::Item(item, width) => {
+                let rest = parse_and_remainder(parsed, text, iter::once(item)).ok()?;
+                let taken = &text.as_bytes()[..text.len() - rest.len()];
+                width.is_none_or(|width| taken.len() == width && taken.iter().all(u8::is_ascii_digit)).then_some(rest)
+            }
+            Self::Space => Some(text.trim_start()).filter(|rest| rest.len() < text.len()),
+            Self::Fraction => {
+                let (micros, length) = time::fraction(text.as_bytes())?;
+                parsed.set_nanosecond(micros * 1000).ok().map(|()| &text[length..])
+            }
+            Self::Offset => {
+                let (seconds, length) = time::offset(text.as_bytes())?;
+                parsed.set_offset(seconds.into()).ok().map(|()| &text[length..])
+            }
+            Self::UtcName => {
+                let rest = ["UTC", "GMT", "Z"].iter().find_map(|name| text.strip_prefix(name))?;
+                parsed.set_offset(0).ok().map(|()| rest)
+            }
+        }
+    }
+}
+
+/// The strftime spelling of a pattern for Java's `DateTimeFormatter`.
+fn from_java(pattern: &str) -> String {
+    let (mut translated, mut quoted) = (String::new(), false);
+    for run in pattern.chars().collect::<Vec<_>>().chunk_by(|a, b| a == b) {
+        let code = match (run[0], run.len()) {
+            ('\'', count) => {
+                quoted ^= count % 2 == 1;
+                translated.push_str(&"'".repeat(count / 2));
+                continue;
+            }
+            _ if quoted => None,
+            ('y' | 'Y' | 'u', 2) => Some("%y"),
+            ('y' | 'Y' | 'u', _) => Some("%Y"),
+            ('M', 1 | 2) => Some("%m"),
+            ('M', 3) => Some("%b"),
+            ('M', _) => Some("%B"),
+            ('d', _) | ('D', 2) => Some("%d"),
+            ('D', _) => Some("%j"),
+            ('E', 1..=3) => Some("%a"),
+            ('E', _) => Some("%A"),
+            ('H', _) => Some("%H"),
+            ('h', _) => Some("%I"),
+            ('m', _) => Some("%M"),
+            ('s', _) => Some("%S"),
+            ('S', _) => Some("%f"),
+            ('a', _) => Some("%p"),
+            ('X' | 'x' | 'Z', _) => Some("%z"),
+            ('z', _) => Some("%Z"),
+            _ => None,
+        };
+        translated.push_str(&code.map_or_else(|| run.iter().collect(), str::to_owned));
+    }
+    translated
+}
