@@ -1,0 +1,131 @@
+//! The table that a pipeline file asks for: creating it, and adding columns to it.
+
+use delta_kernel::{
+    engine::arrow_conversion::TryFromArrow,
+    schema::{DataType, StructField},
+};
+use deltalake::{DeltaTableBuilder, kernel::transaction::CommitProperties};
+use tracing::info;
+
+use super::{Error, Outcome, Result, Table, same_name};
+use crate::{
+    config::{Problem, Settings, Type},
+    parse::Stored,
+    store::Store,
+};
+
+/// Marks a table whose old files are ours to delete.
+const CREATED_BY_US: &str = "deltasift.created";
+const EXPIRING_OFFSETS: &str = "delta.setTransactionRetentionDuration";
+
+#[derive(Debug, Clone)]
+pub struct Blueprint {
+    pub columns: Vec<Stored>,
+    /// Indexes into `columns`.
+    pub partitions: Vec<usize>,
+    properties: Settings,
+}
+
+impl Blueprint {
+    pub fn new(columns: &[Stored], partition_by: &[String], properties: &Settings) -> Result<Self, Problem> {
+        let mut partitions = Vec::new();
+        for (at, name) in partition_by.iter().enumerate() {
+            let problem = |message: String| Problem::at(format!("table.partition_by.{at}"), message);
+            let Some(index) = columns.iter().position(|column| same_name(&column.name, name)) else {
+                return Err(problem(format!("`{name}` is not a stored column"))
+                    .suggest(name, columns.iter().map(|column| column.name.as_str())));
+            };
+            let kind = &columns[index].kind;
+            if kind.is_nested() || *kind == Type::Binary {
+                return Err(problem(format!("a column of type {kind} cannot partition a table")));
+            }
+            if partitions.contains(&index) {
+                return Err(problem(format!("`{name}` is listed twice")));
+            }
+            partitions.push(index);
+        }
+        if partitions.len() == columns.len() {
+            return Err(Problem::at("table.partition_by", "at least one column must stay out of `partition_by`"));
+        }
+        if properties.get(EXPIRING_OFFSETS).is_some() {
+            return Err(Problem::at(
+                format!("table.properties.{EXPIRING_OFFSETS}"),
+                "this would let an idle partition's offset expire",
+            ));
+        }
+        Ok(Self { columns: columns.to_vec(), partitions, properties: properties.clone() })
+    }
+
+    /// Opens the table, creating it if it is absent.
+    pub fn open_or_create(&self, store: &Store) -> Result<Table> {
+        if let Some(table) = Table::open(store)? {
+            return Ok(table);
+        }
+        let created = self.create(store);
+        // The loser of a race to create it takes the winner's table.
+        match (Table::open(store)?, created) {
+            (Some(table), created) => {
+                created.iter().for_each(|()| info!(table = store.name(), "created the table"));
+                Ok(table)
+            }
+            (None, created) => created.and(Err(Error::Replaced)),
+        }
+    }
+
+    fn create(&self, store: &Store) -> Result<()> {
+        refuse_awkward_names(
+            self.columns.iter(),
+            self.properties.get("delta.columnMapping.mode").is_some_and(|mode| mode != "none"),
+        )?;
+        let table = DeltaTableBuilder::from_url(store.url.clone())?
+            .with_storage_backend(store.objects.clone(), store.url.clone())
+            .build()?;
+        let properties = self.properties.iter().chain([(CREATED_BY_US, "true")]).map(|(key, value)| (key, Some(value)));
+        let create = table
+            .create()
+            .with_columns(self.columns.iter().map(field).collect::<Result<Vec<_>>>()?)
+            .with_partition_columns(self.partitions.iter().map(|index| &self.columns[*index].name))
+            .with_configuration(properties)
+            .with_raise_if_key_not_exists(false)
+            // A retry would put this metadata over the winner's, as version 1.
+            .with_commit_properties(CommitProperties::default().with_max_retries(0));
+        Ok(store.runtime.block_on(create.into_future()).map(drop)?)
+    }
+
+    /// Adds the columns that the table lacks. `Lost` asks for a refresh and another call.
+    pub fn extend(&self, table: &mut Table) -> Result<Outcome> {
+        let schema = table.snapshot.schema();
+        let new: Vec<&Stored> = self
+            .columns
+            .iter()
+            .filter(|column| !schema.fields().any(|field| same_name(field.name(), &column.name)))
+            .collect();
+        let mut fields = new.iter().copied().map(field).collect::<Result<Vec<_>>>()?.into_iter();
+        let Some(first) = fields.next() else { return Ok(Outcome::Committed) };
+        // A file that the table will refuse must not change it first.
+        table.confirm_fit(self)?;
+        refuse_awkward_names(new.iter().copied(), table.maps_columns())?;
+        let outcome = table.add_columns(first, fields)?;
+        if outcome == Outcome::Committed {
+            info!(columns = ?new.iter().map(|column| &column.name).collect::<Vec<_>>(), "added columns to the table");
+        }
+        Ok(outcome)
+    }
+}
+
+fn field(column: &Stored) -> Result<StructField> {
+    Ok(StructField::nullable(&column.name, DataType::try_from_arrow(&column.kind.arrow())?))
+}
+
+/// Spark refuses these characters in a table without column mapping.
+fn refuse_awkward_names<'a>(mut columns: impl Iterator<Item = &'a Stored>, mapped: bool) -> Result<()> {
+    let awkward = |name: &str| name.contains([' ', ',', ';', '{', '}', '(', ')', '\n', '\t', '=']);
+    let inside = |kind: &Type| matches!(kind, Type::Struct(fields) if fields.iter().any(|(name, _)| awkward(name)));
+    match columns.find(|column| !mapped && (awkward(&column.name) || column.kind.holds(&inside))) {
+        Some(column) => Err(Error::Mismatch(format!(
+            "a name in the column {:?} has a space or one of ,;{{}}()=, which Delta allows only with column mapping; rename it, and put the old name in `field`",
+            column.name
+        ))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,61 @@
+//! The Delta table: its log, the shape of its files, and writing both. It knows nothing of Kafka.
+
+mod commit;
+mod create;
+mod files;
+mod layout;
+mod parquet_file;
+mod partitions;
+mod stats;
+mod table;
+
+pub use commit::{Change, Outcome};
+pub use create::Blueprint;
+pub use files::FileSet;
+pub use layout::Layout;
+pub use parquet_file::DataFile;
+pub use table::Table;
+
+const ENGINE: &str = concat!("deltasift/", env!("CARGO_PKG_VERSION"));
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the table was deleted or replaced by another")]
+    Replaced,
+    #[error("another writer overwrote version {0} of the table")]
+    Overwritten(u64),
+    #[error("the table has rules that deltasift cannot keep: {0}")]
+    Unsupported(String),
+    #[error("the table sets delta.setTransactionRetentionDuration, under which an idle partition's offset expires")]
+    ExpiringOffsets,
+    #[error("{0}")]
+    Mismatch(String),
+    #[error("cannot create the table: {0}")]
+    Create(#[from] deltalake::DeltaTableError),
+    #[error("the table's store failed: {0}")]
+    Store(#[from] crate::store::Error),
+    #[error("cannot use the table's log: {0}")]
+    Log(delta_kernel::Error),
+    #[error("cannot encode Parquet: {0}")]
+    Parquet(#[from] parquet::errors::ParquetError),
+    #[error("cannot arrange rows: {0}")]
+    Arrow(#[from] arrow::error::ArrowError),
+}
+
+impl From<delta_kernel::Error> for Error {
+    fn from(error: delta_kernel::Error) -> Self {
+        match error {
+            delta_kernel::Error::Backtraced { source, .. } => (*source).into(),
+            delta_kernel::Error::Unsupported(what) => Self::Unsupported(what),
+            delta_kernel::Error::ObjectStore(error) => Self::Store(error),
+            other => Self::Log(other),
+        }
+    }
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Delta compares names ignoring case.
+fn same_name(a: &str, b: &str) -> bool {
+    a == b || a.to_lowercase() == b.to_lowercase()
+}

@@ -1,0 +1,161 @@
+//! Questions about topics and offsets. Asking them joins no group.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    Offset, TopicPartitionList,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
+    topic_partition_list::TopicPartitionListElem,
+};
+
+use super::{
+    Clients, Error, Offsets, Partition,
+    context::{Observer, close, serve_events},
+    ffi::Queue,
+    partition_list, while_trying,
+};
+use crate::config::Start;
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Topic {
+    pub name: Arc<str>,
+    /// 63 bits of the id, which changes when the topic is deleted and created again.
+    pub id: i64,
+    pub partition_count: i32,
+}
+
+impl Topic {
+    pub fn partitions(&self) -> impl Iterator<Item = Partition> + '_ {
+        (0..self.partition_count).map(|index| Partition { topic: self.name.clone(), index })
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct GroupOffset {
+    pub offset: i64,
+    pub metadata: String,
+}
+
+pub struct Cluster {
+    pub clients: Clients,
+    consumer: Arc<BaseConsumer<Observer>>,
+}
+
+impl Cluster {
+    /// Waits briefly for a broker to answer. `group` is the one whose offsets can be read.
+    pub fn connect(clients: &Clients, group: &str) -> Result<Self, Error> {
+        let unreachable = |cause: String| Error::Unreachable { brokers: clients.brokers.clone(), cause };
+        let consumer: BaseConsumer<Observer> = clients
+            .inspector(group)
+            .create_with_context(Observer::default())
+            .map_err(|error| unreachable(error.to_string()))?;
+        let (cluster, started) = (Self { clients: clients.clone(), consumer: Arc::new(consumer) }, Instant::now());
+        while cluster.consumer.client().fetch_cluster_id(Duration::from_millis(250)).is_none() {
+            serve_events(&cluster.consumer);
+            let cause = cluster.consumer.context().cause.lock().clone();
+            // A refusal is final sooner than silence is, but one broker of several may be the one that refused.
+            let patience = if cause.is_some() { PATIENCE / 3 } else { PATIENCE };
+            if started.elapsed() > patience {
+                return Err(unreachable(cause.map_or_else(|| "no answer".into(), |(_, reason)| reason)));
+            }
+        }
+        Ok(cluster)
+    }
+
+    pub fn topics(&self, names: &[String]) -> Result<Vec<Topic>, Error> {
+        serve_events(&self.consumer);
+        let found = Queue::new(self.consumer.clone())
+            .describe_topics(names, PATIENCE)
+            .map_err(while_trying("describe the topics"))?;
+        let topic = |(name, found): (&String, Result<(u64, usize), RDKafkaErrorCode>)| match found {
+            Ok((id, partitions)) => Ok(Topic {
+                name: name.as_str().into(),
+                id: (id >> 1).cast_signed(),
+                partition_count: partitions as i32,
+            }),
+            Err(RDKafkaErrorCode::UnknownTopicOrPartition) => Err(Error::NoSuchTopic(name.clone())),
+            Err(code) => Err(while_trying(format!("describe the topic `{name}`"))(KafkaError::MetadataFetch(code))),
+        };
+        names.iter().zip(found).map(topic).collect()
+    }
+
+    /// Every partition of these topics.
+    pub fn partitions(&self, names: &[String]) -> Result<Vec<Partition>, Error> {
+        Ok(self.topics(names)?.iter().flat_map(Topic::partitions).collect())
+    }
+
+    /// The latest offset is the end of what has been committed, and a time after the last message gives it too.
+    pub fn offsets<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+        at: Start,
+    ) -> Result<Offsets, Error> {
+        let partitions: Vec<&Partition> = partitions.into_iter().collect();
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        // The ends are read first, so that a message which arrives between the two questions is not passed over.
+        let (mut offsets, time) = match at {
+            Start::Earliest => (Offsets::new(), Offset::Beginning),
+            Start::Latest => (Offsets::new(), Offset::End),
+            Start::At(millis) => (self.offsets(partitions.iter().copied(), Start::Latest)?, Offset::Offset(millis)),
+        };
+        serve_events(&self.consumer);
+        let asked = partition_list(partitions.iter().map(|partition| (*partition, time)));
+        let answer = self.consumer.offsets_for_times(asked, PATIENCE).map_err(while_trying("list offsets"))?;
+        offsets.extend(read_list(&answer, "list the offsets of", |offset, _| offset)?);
+        match partitions.into_iter().find(|partition| !offsets.contains_key(partition)) {
+            Some(partition) => Err(while_trying(format!("list the offsets of {partition}"))(KafkaError::OffsetFetch(
+                RDKafkaErrorCode::OffsetNotAvailable,
+            ))),
+            None => Ok(offsets),
+        }
+    }
+
+    /// A stable read: it waits for any transaction that has offsets pending for these partitions.
+    pub fn group_offsets<'a>(
+        &self,
+        partitions: impl IntoIterator<Item = &'a Partition>,
+    ) -> Result<BTreeMap<Partition, GroupOffset>, Error> {
+        let asked = partition_list(partitions.into_iter().map(|partition| (partition, Offset::Invalid)));
+        if asked.count() == 0 {
+            return Ok(BTreeMap::new());
+        }
+        let answer =
+            self.consumer.committed_offsets(asked, PATIENCE).map_err(while_trying("read the group's offsets"))?;
+        read_list(&answer, "read the group's offset for", |offset, entry| GroupOffset {
+            offset,
+            metadata: entry.metadata().to_owned(),
+        })
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        close(&self.consumer);
+    }
+}
+
+/// The entries that have an offset.
+fn read_list<T>(
+    list: &TopicPartitionList,
+    action: &str,
+    read: impl Fn(i64, &TopicPartitionListElem<'_>) -> T,
+) -> Result<BTreeMap<Partition, T>, Error> {
+    let mut found = BTreeMap::new();
+    for entry in list.elements() {
+        let partition = Partition::new(entry.topic(), entry.partition());
+        entry.error().map_err(while_trying(format_args!("{action} {partition}")))?;
+        if let Offset::Offset(offset) = entry.offset() {
+            found.insert(partition, read(offset, &entry));
+        }
+    }
+    Ok(found)
+}

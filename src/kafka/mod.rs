@@ -1,0 +1,111 @@
+//! Kafka: client settings, group membership, reading, transactional publishing and admin calls.
+//!
+//! Membership and reading use separate clients. The `Member` only holds partitions, and a `Reader` is given explicit
+//! offsets, so fetching in batches never meets a rebalance, and a slow table never stalls the group.
+
+mod cluster;
+mod context;
+mod dead_topic;
+#[allow(unsafe_code)]
+mod ffi;
+mod member;
+mod mock;
+mod publisher;
+mod reader;
+mod settings;
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+pub use cluster::{Cluster, GroupOffset, Topic};
+pub use ffi::Message;
+pub use member::{Claim, Member};
+pub use mock::MockBroker;
+pub use publisher::{Publisher, Transaction};
+use rdkafka::{
+    Offset, TopicPartitionList,
+    error::{KafkaError, RDKafkaErrorCode},
+};
+pub use reader::{Chunk, Reader};
+pub use settings::Clients;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    pub topic: Arc<str>,
+    pub index: i32,
+}
+
+impl Partition {
+    pub fn new(topic: &str, index: i32) -> Self {
+        Self { topic: topic.into(), index }
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.topic, self.index)
+    }
+}
+
+pub type Offsets = BTreeMap<Partition, i64>;
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error("cannot reach Kafka at {brokers}: {cause}")]
+    Unreachable { brokers: String, cause: String },
+    #[error("the topic `{0}` does not exist")]
+    NoSuchTopic(String),
+    #[error("the dead-letter topic `{0}` is compacted, which would delete letters that share a key")]
+    Compacted(String),
+    #[error("{0} no longer has the offset that was asked for")]
+    OutOfRange(Partition),
+    #[error("Kafka does not allow this client to {0}")]
+    Denied(String),
+    #[error("another instance with the same `group.instance.id` took over")]
+    Fenced,
+    #[error("the consumer group will not have this instance: {0}")]
+    Expelled(String),
+    #[error("the group took partitions away")]
+    Revoked,
+    #[error("Kafka did not answer in time when asked to {0}")]
+    Hung(&'static str),
+    #[error("cannot {action}: {cause}")]
+    Failed { action: String, cause: KafkaError },
+}
+
+impl Error {
+    /// Whether it only says that the group has moved on.
+    pub fn is_rebalance(&self) -> bool {
+        use RDKafkaErrorCode::*;
+        matches!(self, Self::Revoked)
+            || matches!(self.code(), Some(IllegalGeneration | UnknownMemberId | RebalanceInProgress | StaleMemberEpoch))
+    }
+
+    fn code(&self) -> Option<RDKafkaErrorCode> {
+        if let Self::Failed { cause, .. } = self { cause.rdkafka_error_code() } else { None }
+    }
+}
+
+/// For `map_err`: says what was being done, in words that follow "cannot".
+fn while_trying<E: Into<KafkaError>>(action: impl fmt::Display) -> impl FnOnce(E) -> Error {
+    use RDKafkaErrorCode::*;
+    move |cause| {
+        let cause = cause.into();
+        match cause.rdkafka_error_code() {
+            Some(
+                code @ (TopicAuthorizationFailed
+                | GroupAuthorizationFailed
+                | ClusterAuthorizationFailed
+                | TransactionalIdAuthorizationFailed),
+            ) => Error::Denied(format!("{action} ({code:?})")),
+            _ => Error::Failed { action: action.to_string(), cause },
+        }
+    }
+}
+
+fn partition_list<'a>(entries: impl IntoIterator<Item = (&'a Partition, Offset)>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in entries {
+        list.add_partition(&partition.topic, partition.index).set_offset(offset).expect("offsets are not negative");
+    }
+    list
+}

@@ -1,0 +1,202 @@
+//! Sends dead letters and group offsets in one transaction.
+//!
+//! librdkafka's transactional calls can hang for good, so they run on a thread of their own under our deadline. After
+//! any failure the producer is abandoned. Its successor has the same id, which aborts and fences whatever it left.
+
+use std::{
+    collections::BTreeMap,
+    ffi::CString,
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, bounded};
+use rdkafka::{
+    Offset, TopicPartitionList,
+    error::{KafkaError, RDKafkaErrorCode},
+    producer::{BaseProducer, Producer},
+};
+
+use super::{
+    Claim, Clients, Error, GroupOffset, Partition, context::Observer, dead_topic::USUAL_LARGEST, ffi, while_trying,
+};
+use crate::{failpoint, letters::Record};
+
+type Shared = Arc<BaseProducer<Observer>>;
+
+/// The most that brokers allow by default.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(900);
+const START_PATIENCE: Duration = Duration::from_secs(20);
+/// A limit below this is no longer the reason for a refusal.
+const SMALLEST_LIMIT: usize = 4096;
+
+pub struct Publisher {
+    clients: Clients,
+    id: String,
+    topic: String,
+    largest: usize,
+    timeout: Duration,
+    producer: Option<Shared>,
+    starting: Option<Receiver<Result<Shared, Error>>>,
+}
+
+/// An open transaction.
+pub struct Transaction {
+    producer: Shared,
+    topic: CString,
+    /// The size of the largest record that the topic takes.
+    pub largest: usize,
+    deadline: Instant,
+}
+
+impl Publisher {
+    /// Starts connecting in the background.
+    pub fn new(clients: &Clients, group: &str, topic: &str, largest: Option<usize>) -> Self {
+        let (id, timeout) = (format!("deltasift-{group}-{:016x}", fastrand::u64(..)), clients.transaction_timeout());
+        let largest = largest.unwrap_or(USUAL_LARGEST);
+        let mut publisher = Self {
+            clients: clients.clone(),
+            id,
+            topic: topic.to_owned(),
+            largest,
+            timeout,
+            producer: None,
+            starting: None,
+        };
+        publisher.restart();
+        publisher
+    }
+
+    /// Waits until no earlier transaction of ours can still commit. It must come before every stable read.
+    pub fn fence(&mut self) -> Result<(), Error> {
+        let Some(starting) = self.starting.take() else { return Ok(()) };
+        let started = starting
+            .recv_timeout(START_PATIENCE + Duration::from_secs(1))
+            .unwrap_or(Err(Error::Hung("start transactions")));
+        self.producer = Some(started.inspect_err(|_| self.restart())?);
+        Ok(())
+    }
+
+    /// Commits `offsets` together with what `send` sends, which should take no more than `weight` usual timeouts.
+    pub fn publish<E: From<Error> + Send + 'static>(
+        &mut self,
+        claim: &Claim<'_>,
+        offsets: &BTreeMap<Partition, GroupOffset>,
+        weight: u32,
+        send: impl FnOnce(&Transaction) -> Result<(), E> + Send + 'static,
+    ) -> Result<(), E> {
+        let timeout = self.clients.transaction_timeout().saturating_mul(weight.max(1)).min(LONGEST_TRANSACTION);
+        if timeout != self.timeout {
+            self.timeout = timeout;
+            self.restart();
+        }
+        self.fence()?;
+        let generation = claim.generation().ok_or(Error::Revoked)?;
+        let producer = self.producer.clone().expect("fencing leaves a producer");
+        let topic = CString::new(self.topic.as_str()).expect("topic names have no NUL");
+        let transaction = Transaction {
+            producer: producer.clone(),
+            topic,
+            largest: self.largest,
+            deadline: Instant::now() + timeout,
+        };
+        let offsets = offset_list(offsets);
+        let done = in_background(move || {
+            let failed = || while_trying("publish dead letters and offsets");
+            transaction.producer.begin_transaction().map_err(failed())?;
+            failpoint::reach("transaction-begun");
+            send(&transaction)?;
+            transaction.flush()?;
+            failpoint::reach("letters-sent");
+            transaction
+                .producer
+                .send_offsets_to_transaction(&offsets, &generation, transaction.time_left())
+                .map_err(failed())?;
+            failpoint::reach("offsets-sent");
+            Ok(transaction.producer.commit_transaction(transaction.time_left()).map_err(failed())?)
+        });
+        let result = done
+            .recv_timeout(timeout + Duration::from_secs(1))
+            .unwrap_or_else(|_| Err(Error::Hung("commit a transaction").into()));
+        if result.is_err() {
+            let refused = producer.context().undelivered.lock().as_ref().and_then(KafkaError::rdkafka_error_code);
+            if matches!(refused, Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge)) {
+                self.largest = (self.largest / 2).max(SMALLEST_LIMIT);
+            }
+            drop(producer);
+            self.restart();
+        }
+        result
+    }
+
+    fn restart(&mut self) {
+        let (config, abandoned) = (self.clients.publisher(&self.id, self.timeout, self.largest), self.producer.take());
+        in_background(move || drop(abandoned));
+        let id = self.id.clone();
+        self.starting = Some(in_background(move || {
+            let start = || {
+                let producer: BaseProducer<Observer> = config.create_with_context(Observer::default())?;
+                producer.init_transactions(START_PATIENCE).map(|()| Arc::new(producer))
+            };
+            start().map_err(while_trying(format!("start transactions as `{id}`")))
+        }));
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        let abandoned = (self.producer.take(), self.starting.take());
+        in_background(move || drop(abandoned));
+    }
+}
+
+impl Transaction {
+    pub fn send(&self, record: &Record<'_>) -> Result<(), Error> {
+        loop {
+            match ffi::produce(self.producer.client(), &self.topic, record) {
+                Ok(()) => return Ok(()),
+                Err(RDKafkaErrorCode::QueueFull) => self.wait()?,
+                Err(code) => return Err(self.undeliverable(KafkaError::MessageProduction(code))),
+            }
+        }
+    }
+
+    /// Waits for every delivery, in finer steps than the crate's own flush.
+    fn flush(&self) -> Result<(), Error> {
+        while self.producer.in_flight_count() > 0 {
+            self.wait()?;
+        }
+        self.producer.context().undelivered.lock().clone().map_or(Ok(()), |error| Err(self.undeliverable(error)))
+    }
+
+    fn wait(&self) -> Result<(), Error> {
+        self.producer.poll(Duration::from_millis(1));
+        if self.time_left().is_zero() { Err(Error::Hung("take dead letters")) } else { Ok(()) }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    fn undeliverable(&self, error: KafkaError) -> Error {
+        while_trying(format!("write to the topic {:?}", self.topic))(error)
+    }
+}
+
+fn offset_list(offsets: &BTreeMap<Partition, GroupOffset>) -> TopicPartitionList {
+    assert!(!offsets.is_empty(), "a transaction with no offsets is not fenced");
+    let mut list = TopicPartitionList::new();
+    for (partition, GroupOffset { offset, metadata }) in offsets {
+        let mut entry = list.add_partition(&partition.topic, partition.index);
+        entry.set_offset(Offset::Offset(*offset)).expect("offsets are not negative");
+        entry.set_metadata(metadata);
+    }
+    list
+}
+
+fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
+    let (sender, receiver) = bounded(1);
+    thread::spawn(move || drop(sender.send(work())));
+    receiver
+}

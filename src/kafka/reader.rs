@@ -1,0 +1,196 @@
+//! Fetches given partitions from given offsets, in chunks. It joins no group and commits nothing.
+
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use rdkafka::{
+    Offset,
+    consumer::{BaseConsumer, Consumer},
+    error::{KafkaError, RDKafkaErrorCode},
+};
+
+use super::{
+    Clients, Error, Message, Offsets, Partition,
+    cluster::PATIENCE,
+    context::{Observer, close, serve_events},
+    ffi::{Messages, Queue},
+    partition_list, while_trying,
+};
+use crate::parse::Origin;
+
+const CHUNK_MESSAGES: usize = 4096;
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// Messages, in order within each partition.
+pub struct Chunk(Messages);
+
+impl Chunk {
+    pub fn messages(&self) -> &[Message] {
+        self.0.as_slice()
+    }
+
+    /// The stretches of messages from one partition.
+    pub fn runs(&self) -> impl Iterator<Item = (Partition, &[Message])> {
+        self.messages().chunk_by(|a, b| a.source() == b.source()).map(|run| (partition_of(&run[0]), run))
+    }
+}
+
+fn partition_of(message: &Message) -> Partition {
+    Partition::new(message.topic().unwrap_or_default(), message.source().1)
+}
+
+struct Cursor {
+    partition: Partition,
+    next: i64,
+    end: i64,
+    fetching: bool,
+}
+
+pub struct Reader {
+    cursors: Vec<Cursor>,
+    /// From `Message::source` to the cursor.
+    known: HashMap<(usize, i32), usize>,
+    /// Fetched, but more than one chunk takes.
+    waiting: Option<Messages>,
+    /// How many messages to ask for, so that large ones do not pile up.
+    appetite: usize,
+    queue: Queue,
+    consumer: Arc<BaseConsumer<Observer>>,
+}
+
+impl Reader {
+    /// With `ends`, it stops there, and a partition that they lack is not read.
+    pub fn open(clients: &Clients, group: &str, starts: &Offsets, ends: Option<&Offsets>) -> Result<Self, Error> {
+        let cursor = |(partition, next): (&Partition, &i64)| {
+            let end = ends.map_or(i64::MAX, |ends| ends.get(partition).copied().unwrap_or(0));
+            Cursor { partition: partition.clone(), next: *next, end, fetching: *next < end }
+        };
+        let cursors: Vec<Cursor> = starts.iter().map(cursor).collect();
+        let consumer = Arc::new(
+            clients
+                .reader(group)
+                .create_with_context::<_, BaseConsumer<_>>(Observer::default())
+                .map_err(while_trying("start a consumer"))?,
+        );
+        let mut queue = Queue::new(consumer.clone());
+        let wanted = || cursors.iter().filter(|cursor| cursor.fetching);
+        wanted().for_each(|cursor| queue.attach(&cursor.partition.topic, cursor.partition.index));
+        consumer
+            .assign(&partition_list(wanted().map(|cursor| (&cursor.partition, Offset::Offset(cursor.next)))))
+            .map_err(while_trying("start fetching"))?;
+        Ok(Self { cursors, known: HashMap::new(), waiting: None, appetite: 64, queue, consumer })
+    }
+
+    /// Each partition's next offset, past everything that `fetch` has returned and any gap after it.
+    pub fn positions(&self) -> impl Iterator<Item = (&Partition, i64)> {
+        self.cursors.iter().map(|cursor| (&cursor.partition, cursor.next))
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.cursors.iter().all(|cursor| cursor.next >= cursor.end)
+    }
+
+    /// The next chunk, which is empty if nothing came within `wait`. After an error the reader must be dropped, as
+    /// librdkafka goes on past some messages that it cannot read.
+    pub fn fetch(&mut self, wait: Duration) -> Result<Chunk, Error> {
+        serve_events(&self.consumer);
+        let mut messages = self.waiting.take().unwrap_or_else(|| self.queue.take(self.appetite, wait));
+        let (mut count, mut bytes) = (0, 0);
+        for message in messages.as_slice() {
+            (count, bytes) = (count + 1, bytes + message.value().map_or(0, <[u8]>::len));
+            if bytes >= CHUNK_BYTES {
+                break;
+            }
+        }
+        self.appetite = (count * CHUNK_BYTES)
+            .checked_div(bytes)
+            .unwrap_or(self.appetite)
+            .clamp(1, CHUNK_MESSAGES.min(4 * self.appetite));
+        self.waiting = (count < messages.as_slice().len()).then(|| messages.split_off(count));
+        let (mut last, mut failure) = (None, None);
+        messages.retain(|message| {
+            self.advance(message, &mut last).unwrap_or_else(|error| {
+                failure.get_or_insert(error);
+                false
+            })
+        });
+        failure.map_or(Ok(()), Err)?;
+        for cursor in self.cursors.iter_mut().filter(|cursor| cursor.fetching && cursor.next >= cursor.end) {
+            cursor.fetching = false;
+            self.consumer
+                .pause(&partition_list([(&cursor.partition, Offset::Invalid)]))
+                .map_err(while_trying("stop fetching"))?;
+        }
+        Ok(Chunk(messages))
+    }
+
+    /// Reads to the ends, or until `take` returns false. A broker that falls silent is an error.
+    pub fn for_each<E: From<Error>>(
+        mut self,
+        mut take: impl FnMut(&Partition, &Message) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        let mut heard = Instant::now();
+        while !self.is_done() {
+            let chunk = self.fetch(Duration::from_millis(5))?;
+            for (partition, messages) in chunk.runs() {
+                for message in messages {
+                    if !take(&partition, message)? {
+                        return Ok(());
+                    }
+                }
+                heard = Instant::now();
+            }
+            if heard.elapsed() > 3 * PATIENCE {
+                return Err(Error::Hung("send messages").into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves the message's cursor, and says whether it is one to hand on. `last` saves a look-up for each message.
+    #[inline]
+    fn advance(&mut self, message: &Message, last: &mut Option<((usize, i32), usize)>) -> Result<bool, Error> {
+        let failed =
+            |code| while_trying(format!("read {}", partition_of(message)))(KafkaError::MessageConsumption(code));
+        let at = match last.filter(|(source, _)| *source == message.source()) {
+            Some((_, at)) => at,
+            None => self
+                .look_up(message)
+                .ok_or_else(|| failed(message.error().unwrap_or(RDKafkaErrorCode::UnknownPartition)))?,
+        };
+        *last = Some((message.source(), at));
+        let cursor = &mut self.cursors[at];
+        let (next, wanted) = match message.error() {
+            _ if cursor.next >= cursor.end => return Ok(false),
+            None if message.position() < cursor.next => return Err(Error::OutOfRange(cursor.partition.clone())),
+            None => (message.position() + 1, message.position() < cursor.end),
+            // Transaction markers and compaction leave gaps, which only this tells us to pass.
+            Some(RDKafkaErrorCode::PartitionEOF) => (message.position().max(cursor.next), false),
+            Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation) => {
+                return Err(Error::OutOfRange(cursor.partition.clone()));
+            }
+            Some(code) => return Err(failed(code)),
+        };
+        cursor.next = next.min(cursor.end);
+        Ok(wanted)
+    }
+
+    fn look_up(&mut self, message: &Message) -> Option<usize> {
+        if let Some(at) = self.known.get(&message.source()) {
+            return Some(*at);
+        }
+        let partition = partition_of(message);
+        let at = self.cursors.binary_search_by(|cursor| cursor.partition.cmp(&partition)).ok()?;
+        self.known.insert(message.source(), at);
+        Some(at)
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        close(&self.consumer);
+    }
+}

@@ -1,0 +1,99 @@
+//! Records packed for an outbox. Letters repeat each other, so compressed they take little memory while they wait.
+
+use std::mem;
+
+use bytes::{Buf, BufMut, Bytes};
+
+use super::{Damaged, Record};
+
+const BLOCK_BYTES: usize = 1 << 20;
+const NULL: u32 = u32::MAX;
+
+/// One zstd frame of records.
+#[derive(Debug, Clone)]
+pub struct Block {
+    pub frame: Bytes,
+    pub records: u64,
+    /// Their size before compression.
+    pub bytes: u64,
+}
+
+impl Block {
+    pub fn of(record: &Record<'_>) -> Self {
+        let mut writer = BlockWriter::default();
+        writer.push(record);
+        writer.take().remove(0)
+    }
+
+    /// The bytes that `records` reads.
+    pub fn unpack(frame: &[u8]) -> Result<Vec<u8>, Damaged> {
+        zstd::decode_all(frame).map_err(Damaged::new)
+    }
+}
+
+#[derive(Default)]
+pub struct BlockWriter {
+    compressor: Option<zstd::bulk::Compressor<'static>>,
+    open: Vec<u8>,
+    records: u64,
+    full: Vec<Block>,
+}
+
+impl BlockWriter {
+    pub fn push(&mut self, record: &Record<'_>) {
+        let length = |length: usize| u32::try_from(length).expect("a record's parts are below 4 GiB");
+        self.open.put_u32_le(length(record.headers.len()));
+        let headers = record.headers.iter().flat_map(|(name, value)| [Some(*name), *value]);
+        for part in [record.key, record.value].into_iter().chain(headers) {
+            self.open.put_u32_le(part.map_or(NULL, |bytes| length(bytes.len())));
+            self.open.extend_from_slice(part.unwrap_or_default());
+        }
+        self.records += 1;
+        if self.open.len() >= BLOCK_BYTES {
+            self.close();
+        }
+    }
+
+    /// Everything that was pushed since the last call.
+    pub fn take(&mut self) -> Vec<Block> {
+        if self.records > 0 {
+            self.close();
+        }
+        mem::take(&mut self.full)
+    }
+
+    fn close(&mut self) {
+        let compressor = self.compressor.get_or_insert_with(|| {
+            let mut compressor = zstd::bulk::Compressor::new(1).expect("1 is a valid level");
+            compressor.include_checksum(true).expect("zstd has checksums");
+            compressor
+        });
+        let frame =
+            Bytes::copy_from_slice(&compressor.compress(&self.open).expect("compressing in memory cannot fail"));
+        self.full.push(Block { frame, records: mem::take(&mut self.records), bytes: self.open.len() as u64 });
+        self.open.clear();
+        self.open.shrink_to(2 * BLOCK_BYTES);
+    }
+}
+
+/// The records of an unpacked block.
+pub fn records(mut rest: &[u8]) -> Result<Vec<Record<'_>>, Damaged> {
+    let mut records = Vec::new();
+    while !rest.is_empty() {
+        records.push(read(&mut rest).ok_or_else(|| Damaged::new("a record is cut short"))?);
+    }
+    Ok(records)
+}
+
+fn read<'a>(rest: &mut &'a [u8]) -> Option<Record<'a>> {
+    let headers = rest.try_get_u32_le().ok()?;
+    let mut part = || match rest.try_get_u32_le().ok()? {
+        NULL => Some(None),
+        length => rest.split_off(..length as usize).map(Some),
+    };
+    Some(Record {
+        key: part()?,
+        value: part()?,
+        headers: (0..headers).map(|_| Some((part()??, part()?))).collect::<Option<_>>()?,
+    })
+}

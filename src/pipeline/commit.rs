@@ -1,0 +1,110 @@
+//! Commits to the table. Each is a compare-and-swap: decided on one snapshot, and put only on top of that.
+
+use std::{collections::BTreeMap, thread, time::Duration};
+
+use serde_json::{Value, json};
+
+use super::{
+    Counts, Feed, Plan, Result, Total,
+    batch::Sealed,
+    protocol::{self, NO_BATCH, Position, Verdict},
+};
+use crate::{
+    delta::{Change, DataFile, Layout, Outcome, Table},
+    kafka::{Offsets, Partition, Topic},
+};
+
+/// Refreshes, asks `attempt` to commit, and does both again after a lost race. Returns its answer and the races lost.
+pub fn until_won<T>(
+    table: &mut Table,
+    mut attempt: impl FnMut(&mut Table) -> Result<(Outcome, T)>,
+) -> Result<(T, u64)> {
+    let mut lost = 0;
+    loop {
+        table.refresh()?;
+        match attempt(table)? {
+            (Outcome::Committed, answer) => return Ok((answer, lost)),
+            (Outcome::Lost, _) => lost += 1,
+        }
+        // The pause does not grow, as that would favour writers who have just arrived.
+        thread::sleep(Duration::from_millis(fastrand::u64(..20)));
+    }
+}
+
+pub struct Staged<'a> {
+    pub sealed: &'a Sealed,
+    pub counts: &'a Counts,
+    pub layout: &'a Layout,
+    pub files: &'a [DataFile],
+}
+
+/// Whether the batch is in the table, and the races that were lost. It is safe to call again after an error.
+pub fn commit_batch(plan: &Plan, feed: &Feed, table: &mut Table, staged: &Staged<'_>) -> Result<(bool, u64)> {
+    let Staged { sealed, counts, layout, files } = *staged;
+    let (tally, batch) = (&counts.tally, sealed.batch.id);
+    let totals = [
+        (Total::Accepted, tally.accepted),
+        (Total::Rejected, tally.rejected_total()),
+        (Total::Skipped, tally.skipped_total()),
+        (Total::Discarded, counts.discarded),
+    ];
+    let ledger = json!({
+        "pipeline": feed.name,
+        "batch": batch.to_string(),
+        "offsets": ranges(sealed.ended.iter().map(|(partition, ended)| (partition, Some(sealed.began[partition].offset), ended.offset))),
+        "accepted": tally.accepted,
+        "rejected": tally.rejected_total(),
+        "skipped": tally.skipped_total(),
+        "discarded": counts.discarded,
+        "rows": tally.rows,
+        "parse": plan.parse_hash,
+    });
+    until_won(table, |table| {
+        match protocol::judge_batch(batch, &sealed.began, &feed.positions(table.txns(), sealed.began.keys())) {
+            Verdict::Commit if table.layout(&plan.blueprint)? == *layout => (),
+            verdict => return Ok((Outcome::Committed, verdict == Verdict::Landed)),
+        }
+        let positions = sealed.ended.iter().flat_map(|(partition, position)| feed.position_txns(partition, *position));
+        let totals = totals
+            .iter()
+            .filter(|(_, count)| *count > 0)
+            .map(|(total, count)| (feed.total_name(*total), feed.total(table.txns(), *total) + count.cast_signed()));
+        let change = Change {
+            operation: "STREAMING UPDATE",
+            files: Some((layout, files)),
+            txns: positions.chain(totals).collect(),
+            user_metadata: ledger.to_string(),
+        };
+        Ok((table.commit(change)?, true))
+    })
+}
+
+/// Sets offsets, leaving batch ids alone, and records which topics they belong to.
+pub fn set_offsets(
+    feed: &Feed,
+    table: &mut Table,
+    operation: &'static str,
+    offsets: &Offsets,
+    topics: &[Topic],
+) -> Result<Outcome> {
+    let stored = feed.positions(table.txns(), offsets.keys());
+    let position =
+        |partition, offset| Position { offset, batch: stored.get(partition).map_or(NO_BATCH, |stored| stored.batch) };
+    let positions =
+        offsets.iter().flat_map(|(partition, offset)| feed.position_txns(partition, position(partition, *offset)));
+    let ids = topics
+        .iter()
+        .filter(|topic| offsets.keys().any(|partition| partition.topic == topic.name))
+        .map(|topic| (feed.topic_id_name(&topic.name), topic.id));
+    let moves = ranges(
+        offsets
+            .iter()
+            .map(|(partition, offset)| (partition, stored.get(partition).map(|stored| stored.offset), *offset)),
+    );
+    let user_metadata = json!({ "pipeline": feed.name, "offsets": moves }).to_string();
+    Ok(table.commit(Change { operation, files: None, txns: positions.chain(ids).collect(), user_metadata })?)
+}
+
+fn ranges<'a>(moves: impl Iterator<Item = (&'a Partition, Option<i64>, i64)>) -> BTreeMap<String, Value> {
+    moves.map(|(partition, from, to)| (partition.to_string(), json!([from, to]))).collect()
+}

@@ -1,0 +1,181 @@
+//! Starts a pipeline, and runs shifts until it is done or must stop.
+
+use std::{sync::Arc, time::Duration};
+
+use tracing::{error_span, info};
+
+use super::{
+    Counts, Error, Feed, Plan, Replay, Result, Shutdown, commit,
+    guard::{self, Breaker},
+    lag::Lag,
+    outboxes,
+    protocol::{self, Debt},
+    retry::{Backoff, pause},
+    shift::Shift,
+};
+use crate::{
+    config::Start,
+    delta::Table,
+    kafka::{self, Claim, Cluster, Member, Offsets, Publisher, Topic},
+    telemetry::Metrics,
+};
+
+/// Replays share this instance id, so that the latest takes every partition and the others are fenced.
+const ONLY_REPLAY: &str = "replay";
+const IDLE_PAUSE: Duration = Duration::from_millis(200);
+
+pub struct Job {
+    /// Read the dead letters rather than the source.
+    pub replay: Option<Replay>,
+    pub until: Until,
+}
+
+pub enum Until {
+    Stopped,
+    /// The ends at the start. For a replay, that is after it has settled.
+    End,
+    Offsets(Offsets),
+}
+
+/// What lasts from one shift to the next.
+pub(super) struct Engine<'a> {
+    pub plan: &'a Plan,
+    pub feed: Feed,
+    pub replay: Option<Replay>,
+    pub until: Until,
+    pub metrics: &'a Metrics,
+    pub shutdown: &'a Shutdown,
+    pub cluster: Arc<Cluster>,
+    pub table: Table,
+    pub publisher: Publisher,
+    pub lag: Arc<Lag>,
+    pub breaker: Breaker,
+    pub backoff: Backoff<'a>,
+    pub committed: Counts,
+}
+
+/// Returns what this process committed. At start-up any error ends it; later only one that has a remedy does.
+pub fn run(plan: &Plan, job: Job, metrics: &Arc<Metrics>, shutdown: &Shutdown) -> Result<Counts> {
+    // At this level the span shows whichever events are enabled.
+    let _span = error_span!("pipeline", name = plan.spec.name).entered();
+    let mut engine = Engine::start(plan, job, metrics, shutdown)?;
+    let member = Member::join(
+        &plan.clients,
+        &engine.feed.name,
+        engine.replay.as_ref().map(|_| ONLY_REPLAY),
+        &engine.feed.topics,
+    )?;
+    let result = engine.serve(&member);
+    metrics.running.set(0);
+    engine.lag.set_positions(Offsets::new());
+    result.map(|()| engine.committed)
+}
+
+impl<'a> Engine<'a> {
+    fn start(plan: &'a Plan, job: Job, metrics: &'a Arc<Metrics>, shutdown: &'a Shutdown) -> Result<Self> {
+        let Job { replay, mut until } = job;
+        let (feed, start) = if replay.is_some() {
+            (plan.dead_letters(), Start::Earliest)
+        } else {
+            (plan.source(), plan.spec.kafka.start)
+        };
+        let (cluster, dead_topic) =
+            (Arc::new(Cluster::connect(&plan.clients, &feed.name)?), plan.spec.dead_letter_topic());
+        // Nothing is created until everything that must exist has been found.
+        cluster.topics(&feed.topics)?;
+        guard::check_store(&plan.store)?;
+        let largest = (!plan.clients.mock)
+            .then(|| cluster.prepare_dead_letters(&dead_topic, &plan.spec.kafka.topics))
+            .transpose()?;
+        let publisher = Publisher::new(&plan.clients, &feed.name, &dead_topic, largest);
+        let mut table = plan.blueprint.open_or_create(&plan.store)?;
+        guard::check_dropped_topics(&feed, &mut table, &cluster)?;
+        table.confirm_fit(&plan.blueprint)?;
+        let topics = guard::pin_starts(&feed, &mut table, &cluster, start)?;
+        commit::until_won(&mut table, |table| Ok((plan.blueprint.extend(table)?, ())))?;
+        table.layout(&plan.blueprint)?;
+        if matches!(until, Until::End) && replay.is_none() {
+            until = Until::Offsets(
+                cluster.offsets(&topics.iter().flat_map(Topic::partitions).collect::<Vec<_>>(), Start::Latest)?,
+            );
+        }
+        info!(topics = ?feed.topics, table = plan.store.name(), version = table.version(), "joining the group");
+        let (lag, backoff) = (Lag::watch(cluster.clone(), metrics.clone()), Backoff::new(metrics));
+        Ok(Self {
+            plan,
+            feed,
+            replay,
+            until,
+            metrics,
+            shutdown,
+            cluster,
+            table,
+            publisher,
+            lag,
+            breaker: Breaker::default(),
+            backoff,
+            committed: Counts::default(),
+        })
+    }
+
+    fn serve(&mut self, member: &Member) -> Result<()> {
+        let (mut changes, shutdown) = (0, self.shutdown);
+        while !shutdown.is_requested() {
+            let Some(claim) = member.claim(IDLE_PAUSE)? else { continue };
+            if std::mem::replace(&mut changes, claim.changes) != claim.changes {
+                info!(
+                    partitions = claim.partitions.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "),
+                    "assigned"
+                );
+                self.metrics.rebalances.inc();
+                self.metrics.running.set(1);
+            }
+            match self.work(&claim) {
+                Ok(true) => break,
+                Ok(false) => (),
+                Err(error) => {
+                    drop(claim);
+                    self.backoff.failed(error, || shutdown.is_requested())?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Works one shift, and says whether the job is done.
+    fn work(&mut self, claim: &Claim<'_>) -> Result<bool> {
+        match Shift::begin(self, claim).and_then(Shift::work) {
+            Err(error @ Error::Kafka(kafka::Error::OutOfRange(_))) => {
+                guard::check_topic_ids(&self.feed, self.table.txns(), &self.cluster.topics(&self.feed.topics)?)?;
+                self.table.refresh()?;
+                guard::check_ranges(
+                    &self.feed,
+                    &self.cluster,
+                    &protocol::offsets(&self.feed.positions(self.table.txns(), &claim.partitions)),
+                )?;
+                return Err(error);
+            }
+            other => other?,
+        }
+        let Until::Offsets(ends) = &self.until else { return Ok(false) };
+        let positions = self.feed.positions(self.table.txns(), ends.keys());
+        let behind: Vec<_> = ends
+            .iter()
+            .filter(|(partition, end)| positions.get(partition).is_none_or(|position| position.offset < **end))
+            .collect();
+        if behind.is_empty() {
+            let group = self.cluster.group_offsets(positions.keys())?;
+            if positions
+                .iter()
+                .all(|(partition, position)| protocol::debt(*position, group.get(partition)) == Debt::None)
+            {
+                return outboxes::sweep(&self.feed, &mut self.table, &self.cluster, |_| true).map(|()| true);
+            }
+        }
+        // What is left is another instance's, until it finishes or its partitions come to us.
+        if !behind.iter().any(|(partition, _)| claim.partitions.contains(partition)) {
+            pause(IDLE_PAUSE, || claim.is_outdated());
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,83 @@
+//! The one place that says whether an error is retried or stops the pipeline, and what to do about it.
+
+use crate::{delta, kafka, letters::Damaged, store, telemetry::Dependency};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Kafka(#[from] kafka::Error),
+    #[error(transparent)]
+    Table(#[from] delta::Error),
+    #[error("cannot write to the table at {table}: {cause}")]
+    Unwritable { table: String, cause: store::Error },
+    #[error("the store lets an object be created twice, so two commits could overwrite each other")]
+    NoPutIfAbsent,
+    #[error("the table's `{name}` cannot be read: {cause}")]
+    Damaged { name: String, cause: Damaged },
+    #[error("the dead letter stored as `{0}` under the table is missing")]
+    MissingLetter(String),
+    #[error("Kafka no longer has the offsets that the table would read next: {partitions}")]
+    OffsetsGone { partitions: String, replay: bool },
+    #[error("the topic `{topic}` was deleted and created again, so the table's offsets for it mean nothing")]
+    Recreated { topic: String, replay: bool },
+    #[error(
+        "the table already holds offsets of `{topic}` under the name `{other}`, so this pipeline would load it twice"
+    )]
+    Renamed { topic: String, other: String },
+    #[error("the topic `{0}` has left the pipeline file while dead letters of it wait to be published")]
+    DroppedTopic(String),
+    #[error("{rejected} of {records} records were rejected, which reaches `stop_above`; most were {worst}")]
+    TooManyErrors { rejected: u64, records: u64, worst: String },
+    #[error("a worker thread ended before its batch was complete")]
+    WorkerLost,
+}
+
+impl From<store::Error> for Error {
+    fn from(error: store::Error) -> Self {
+        Self::Table(error.into())
+    }
+}
+
+impl Error {
+    /// What to do about an error that waiting will not cure. Any other is an outage, and is retried once running.
+    pub fn remedy(&self) -> Option<String> {
+        let seek = |replay: &bool| {
+            format!("deltasift seek PIPELINE{} --to earliest", if *replay { " --dead-letters" } else { "" })
+        };
+        Some(match self {
+            Self::Kafka(kafka::Error::Compacted(_)) => "set its cleanup.policy to delete, or name another topic in [dead_letters]".into(),
+            Self::Kafka(kafka::Error::Denied(_)) => "grant that; docs/guarantees.md lists the ACLs that a pipeline needs".into(),
+            Self::Kafka(kafka::Error::Fenced) => "nothing was lost; only one replay or discard of a pipeline proceeds at a time, as does one holder of an id".into(),
+            Self::Kafka(kafka::Error::Expelled(_)) => "check the group settings in `options` against the broker's and the other instances'".into(),
+            Self::Table(delta::Error::Replaced) => "put the table back, or start again to load into the new one".into(),
+            Self::Table(delta::Error::Overwritten(_)) => {
+                "make every writer use put-if-absent, compare the table with the topic, and `deltasift seek` to before any gap".into()
+            }
+            Self::Table(delta::Error::Unsupported(_)) => "drop that feature from the table, or write to another table".into(),
+            Self::Table(delta::Error::ExpiringOffsets) => "unset that table property".into(),
+            Self::Table(delta::Error::Mismatch(_)) => "change the pipeline file to fit the table, or write to another table".into(),
+            Self::Table(delta::Error::Create(_)) => "check `uri` and `properties` in [table]".into(),
+            Self::Table(delta::Error::Arrow(_) | delta::Error::Parquet(_)) | Self::WorkerLost => "this is a bug in deltasift; nothing was lost".into(),
+            Self::Unwritable { .. } => "check `uri` in [table], and the permissions there".into(),
+            Self::NoPutIfAbsent => "use a store with conditional writes".into(),
+            Self::Damaged { .. } => "restore it from a backup; deleting it gives up its letters".into(),
+            Self::MissingLetter(_) => "restore it from a backup, or pass it with `deltasift seek PIPELINE --dead-letters`".into(),
+            Self::OffsetsGone { replay, .. } => format!("accept the gap with `{} --only-forward`", seek(replay)),
+            Self::Recreated { replay, topic } => format!("say where to go on, for example with `{} --topic {topic}`", seek(replay)),
+            Self::Renamed { other, .. } => format!("take the name back, or set this pipeline's start with `deltasift seek PIPELINE --to-group {other}`"),
+            Self::DroppedTopic(_) => "put it back for one run".into(),
+            Self::TooManyErrors { .. } => "nothing of this was committed; see why with `deltasift check PIPELINE`, fix the file and start again".into(),
+            Self::Kafka(_) | Self::Table(delta::Error::Store(_) | delta::Error::Log(_)) => return None,
+        })
+    }
+
+    /// Whose outage this is.
+    pub(super) fn dependency(&self) -> Dependency {
+        if matches!(self, Self::Kafka(_)) { Dependency::Kafka } else { Dependency::Store }
+    }
+
+    /// Part of an ordinary rebalance.
+    pub(super) fn is_routine(&self) -> bool {
+        matches!(self, Self::Kafka(error) if error.is_rebalance())
+    }
+}

@@ -1,0 +1,109 @@
+//! The conditions under which going on would lose records or load them twice.
+
+use super::{Error, Feed, Result, commit, outboxes, protocol::Txns};
+use crate::{
+    config::{ParseSpec, Start},
+    delta::{Outcome, Table},
+    kafka::{Cluster, Offsets, Partition, Topic},
+    parse::Tally,
+    store::Store,
+};
+
+const STOP_ABOVE_RECORDS: u64 = 1000;
+
+pub fn check_store(store: &Store) -> Result<()> {
+    let honours = store.honours_put_if_absent().map_err(|cause| Error::Unwritable { table: store.name(), cause })?;
+    if honours { Ok(()) } else { Err(Error::NoPutIfAbsent) }
+}
+
+pub fn check_topic_ids(feed: &Feed, txns: &Txns, topics: &[Topic]) -> Result<()> {
+    match topics.iter().find(|topic| is_recreated(feed, txns, topic)) {
+        Some(topic) => Err(Error::Recreated { topic: topic.name.to_string(), replay: feed.is_replay() }),
+        None => Ok(()),
+    }
+}
+
+pub fn is_recreated(feed: &Feed, txns: &Txns, topic: &Topic) -> bool {
+    txns.get(&feed.topic_id_name(&topic.name)).is_some_and(|id| *id != topic.id)
+}
+
+/// No one would ever own a dropped topic's partitions, and so no one would publish its letters.
+pub fn check_dropped_topics(feed: &Feed, table: &mut Table, cluster: &Cluster) -> Result<()> {
+    let dropped = |partition: &Partition| !feed.topics.iter().any(|topic| *topic == *partition.topic);
+    if !feed.known_partitions(table.txns()).iter().any(dropped) {
+        return Ok(());
+    }
+    let outboxes = outboxes::unsettled(feed, table, cluster, dropped)?;
+    match outboxes.iter().flat_map(|outbox| &outbox.unsettled).find(|(partition, _)| dropped(partition)) {
+        Some((partition, _)) => Err(Error::DroppedTopic(partition.topic.to_string())),
+        None => outboxes::sweep(feed, table, cluster, dropped),
+    }
+}
+
+/// Gives every partition a position: `start` the first time, and its earliest offset if it came later.
+pub fn pin_starts(feed: &Feed, table: &mut Table, cluster: &Cluster, start: Start) -> Result<Vec<Topic>> {
+    let topics = cluster.topics(&feed.topics)?;
+    commit::until_won(table, |table| {
+        check_topic_ids(feed, table.txns(), &topics)?;
+        let known = feed.known_partitions(table.txns());
+        let missing: Vec<Partition> = topics
+            .iter()
+            .flat_map(Topic::partitions)
+            .filter(|partition| feed.position(table.txns(), partition).is_none())
+            .collect();
+        if missing.is_empty() {
+            return Ok((Outcome::Committed, ()));
+        }
+        for topic in feed
+            .topics
+            .iter()
+            .filter(|topic| !feed.is_replay() && !known.iter().any(|partition| *partition.topic == **topic))
+        {
+            if let Some(other) = feed.other_reader(table.txns(), topic) {
+                return Err(Error::Renamed { topic: topic.clone(), other: other.to_owned() });
+            }
+        }
+        let offsets = cluster.offsets(&missing, if known.is_empty() { start } else { Start::Earliest })?;
+        Ok((commit::set_offsets(feed, table, "START", &offsets, &topics)?, ()))
+    })?;
+    Ok(topics)
+}
+
+/// Explains a fetch that was out of range, unless the offsets are all there after all.
+pub fn check_ranges(feed: &Feed, cluster: &Cluster, next: &Offsets) -> Result<()> {
+    let (first, end) = (cluster.offsets(next.keys(), Start::Earliest)?, cluster.offsets(next.keys(), Start::Latest)?);
+    let gone = next.iter().filter(|(partition, next)| !(first[*partition]..=end[*partition]).contains(next));
+    let gone: Vec<String> = gone
+        .map(|(partition, next)| {
+            format!("{partition} is at {next}, and Kafka has {} to {}", first[partition], end[partition])
+        })
+        .collect();
+    if gone.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::OffsetsGone { partitions: gone.join("; "), replay: feed.is_replay() })
+    }
+}
+
+/// `stop_above`. Batches are added up until they are enough to judge.
+#[derive(Default)]
+pub struct Breaker(Tally);
+
+impl Breaker {
+    pub fn check(&mut self, batch: &Tally, limit: f64, spec: &ParseSpec) -> Result<()> {
+        self.0.add(batch);
+        let rejected = self.0.rejected_total();
+        let records = self.0.accepted + rejected;
+        if records < STOP_ABOVE_RECORDS {
+            return Ok(());
+        }
+        let seen = std::mem::take(&mut self.0);
+        match seen.rejected.iter().max_by_key(|(_, count)| **count).filter(|_| seen.error_rate() >= limit) {
+            Some(((reason, column), _)) => {
+                let column = column.map_or(String::new(), |column| format!(" in `{}`", spec.columns[column].name));
+                Err(Error::TooManyErrors { rejected, records, worst: format!("{}{column}", reason.name()) })
+            }
+            None => Ok(()),
+        }
+    }
+}

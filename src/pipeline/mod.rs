@@ -1,0 +1,36 @@
+//! The one engine behind `run`, `replay`, `dlq discard` and `demo`. Only here do Kafka and the table meet.
+//!
+//! `engine` runs one `shift` after another. A shift starts from the positions in the table and lasts until the
+//! partitions change, a position moves or something fails; there is no other way to recover. In a shift, `intake`
+//! fetches and seals batches, `worker`s parse and encode them, and the shift's own thread commits (`commit`) and then
+//! publishes the dead letters (`settle`). `protocol` makes the decisions, and does no I/O.
+
+mod batch;
+mod commit;
+mod engine;
+mod error;
+mod guard;
+mod intake;
+mod lag;
+mod outboxes;
+mod plan;
+mod protocol;
+mod replay;
+mod retry;
+mod seek;
+mod settle;
+mod shift;
+mod worker;
+
+pub use batch::Counts;
+pub use engine::{Job, Until, run};
+pub use error::Error;
+pub use guard::{check_topic_ids, is_recreated};
+pub use outboxes::unsettled;
+pub use plan::Plan;
+pub use protocol::{Feed, Position, Total};
+pub use replay::{Filter, Replay, large_name, reparse, with_letter};
+pub use retry::Shutdown;
+pub use seek::seek;
+
+type Result<T, E = Error> = std::result::Result<T, E>;

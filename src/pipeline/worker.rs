@@ -1,0 +1,143 @@
+//! Turns chunks of messages into encoded rows and dead letters.
+
+use std::{convert::Infallible, sync::Arc};
+
+use arrow::array::RecordBatch;
+use crossbeam_channel::{Receiver, Sender};
+
+use super::{
+    Plan, Replay, Result,
+    batch::{Batch, Harvest},
+    replay::{reparse, with_letter},
+};
+use crate::{
+    delta::{self, FileSet},
+    kafka::{Chunk, Message},
+    letters::{BlockWriter, Letter, Provenance},
+    parse::{Origin, Parser, Rejection, Sink},
+};
+
+pub struct Task {
+    pub chunk: Chunk,
+    pub batch: Arc<Batch>,
+    /// Dropped when the task is done.
+    pub in_work: Sender<Infallible>,
+}
+
+pub struct Worker<'a> {
+    pub plan: &'a Plan,
+    pub replay: Option<&'a Replay>,
+    pub parser: Parser,
+}
+
+impl Worker<'_> {
+    pub fn serve(mut self, tasks: &Receiver<Task>) {
+        let mut letters = BlockWriter::default();
+        for Task { chunk, batch, in_work } in tasks {
+            let mut output =
+                Output { pipeline: &self.plan.spec.name, files: &batch.files, letters: &mut letters, failure: None };
+            batch.gather(self.work(&chunk, &mut output));
+            drop(in_work);
+        }
+    }
+
+    /// After an error the parser may hold rows of this chunk. That is harmless: no later batch of the shift commits.
+    fn work(&mut self, chunk: &Chunk, output: &mut Output<'_>) -> Result<Harvest> {
+        let mut harvest = Harvest::default();
+        for (partition, messages) in chunk.runs() {
+            for message in messages {
+                harvest.counts.message_bytes += message.value().map_or(0, <[u8]>::len) as u64;
+                match self.replay {
+                    None => self.parser.parse(
+                        message.value(),
+                        message,
+                        &mut Sorter { output, source: Source::Message(message) },
+                    ),
+                    Some(replay) => self.replay(replay, message, output, &mut harvest)?,
+                }
+            }
+            let blocks = output.letters.take();
+            if !blocks.is_empty() {
+                harvest.letters.push((partition, messages[0].position(), blocks));
+            }
+        }
+        self.parser.take_rows().into_iter().for_each(|rows| output.write(rows));
+        harvest.counts.tally = self.parser.take_tally();
+        output.failure.take().map_or(Ok(harvest), |error| Err(error.into()))
+    }
+
+    fn replay(
+        &mut self,
+        replay: &Replay,
+        message: &Message,
+        output: &mut Output<'_>,
+        harvest: &mut Harvest,
+    ) -> Result<()> {
+        let handled = with_letter(self.plan, &message.record(), |letter, record| {
+            if !replay.filter.selects(letter) {
+                harvest.counts.kept += 1;
+                output.letters.push(record);
+            } else if replay.discard {
+                harvest.counts.discarded += 1;
+            } else {
+                reparse(&mut self.parser, letter, &mut Sorter { output, source: Source::Letter(letter) });
+            }
+        });
+        handled.map(drop)
+    }
+}
+
+struct Output<'a> {
+    pipeline: &'a str,
+    files: &'a FileSet,
+    letters: &'a mut BlockWriter,
+    failure: Option<delta::Error>,
+}
+
+impl Output<'_> {
+    fn write(&mut self, rows: RecordBatch) {
+        if self.failure.is_none() {
+            self.failure = self.files.write(rows).err();
+        }
+    }
+}
+
+enum Source<'a> {
+    Message(&'a Message),
+    Letter(&'a Letter<'a>),
+}
+
+/// Sends one message's rows to the files, and its rejections to the letters.
+struct Sorter<'a, 'o> {
+    output: &'a mut Output<'o>,
+    source: Source<'a>,
+}
+
+impl Sink for Sorter<'_, '_> {
+    fn rejected(&mut self, rejection: &Rejection<'_>) {
+        let (source, attempt) = match self.source {
+            Source::Letter(letter) => (letter.source.clone(), letter.attempt.saturating_add(1)),
+            Source::Message(message) => {
+                let (topic, partition, offset) =
+                    (message.topic().unwrap_or_default(), message.source().1, message.position());
+                (
+                    Provenance {
+                        topic,
+                        partition,
+                        offset,
+                        timestamp: message.timestamp(),
+                        key: message.key(),
+                        headers: message.headers().collect(),
+                    },
+                    1,
+                )
+            }
+        };
+        Letter::new(self.output.pipeline, source, rejection, attempt)
+            .with_record(|record| self.output.letters.push(record));
+    }
+
+    fn rows(&mut self, rows: RecordBatch) {
+        self.output.write(rows);
+    }
+}
