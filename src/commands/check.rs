@@ -1,0 +1,177 @@
+//! `deltasift check`.
+
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+    panic::resume_unwind,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    thread::{self, Scope, ScopedJoinHandle},
+};
+
+use crossbeam_channel::{IntoIter, bounded};
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::{Result, support};
+use crate::{
+    config::{ParseSpec, PipelineFile},
+    input::{self, Input, Outcome, Outcomes, Unreadable},
+    parse::{Destination, Parser, Tally},
+    report::{cells::Row, comparison::Comparison, summary::Summary},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    pipeline: PathBuf,
+    /// Each line is a message; with records = "lines", each file is. `-` is standard input. With none, the topic is sampled
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Take each file as one message
+    #[arg(long, requires = "files")]
+    whole: bool,
+    /// Print one line of JSON for each outcome
+    #[arg(long)]
+    json: bool,
+    /// Show what the pipeline does differently from this older file
+    #[arg(long, value_name = "OLD")]
+    against: Option<PathBuf>,
+    /// How many of the topic's latest messages to read
+    #[arg(long, default_value_t = 10_000, value_name = "N", conflicts_with = "files")]
+    sample: usize,
+    /// How many rows to show
+    #[arg(long, default_value_t = 10, value_name = "N")]
+    rows: usize,
+}
+
+struct Compiled {
+    spec: ParseSpec,
+    parser: Parser,
+}
+
+pub fn main(args: &Args) -> Result {
+    let (new, old) =
+        (compile(&args.pipeline, args)?, args.against.as_deref().map(|path| compile(path, args)).transpose()?);
+    let mut paths = args.files.clone();
+    paths.iter().try_for_each(|path| input::open(path).map(drop))?;
+    // Two parsers cannot both read standard input.
+    let _copy =
+        paths.iter_mut().find(|path| old.is_some() && *path == Path::new("-")).map(copy_standard_input).transpose()?;
+    let input = if paths.is_empty() {
+        let plan = support::plan(&args.pipeline)?;
+        Input::Topic(input::sample(&plan.clients, &plan.spec.name, &plan.spec.kafka.topics, args.sample)?)
+    } else {
+        Input::Files { paths, whole: args.whole }
+    };
+    let rejected = thread::scope(|scope| match &old {
+        Some(old) => compare(scope, [old, &new], &input, args.json),
+        None => check(scope, &new, &input, args),
+    })?;
+    Ok(ExitCode::from(u8::from(rejected)))
+}
+
+fn compile(path: &Path, args: &Args) -> Result<Compiled> {
+    let file = PipelineFile::read(path)?;
+    let (spec, partition_by) =
+        if args.files.is_empty() { file.parse_section_and_partitions()? } else { (file.parse_section()?, Vec::new()) };
+    let parser = Parser::compile(&spec, &Destination { partition_by, not_null: Vec::new() })
+        .map_err(|problem| file.explain(&problem))?;
+    Ok(Compiled { spec, parser })
+}
+
+fn copy_standard_input(path: &mut PathBuf) -> io::Result<NamedTempFile> {
+    let mut copy = NamedTempFile::new()?;
+    io::copy(&mut io::stdin(), &mut copy)?;
+    copy.path().clone_into(path);
+    Ok(copy)
+}
+
+type Parsing<'s> = ScopedJoinHandle<'s, Result<Tally, Unreadable>>;
+
+/// Parses on a thread of its own, which stops when the outcomes are dropped.
+fn start<'s>(scope: &'s Scope<'s, '_>, compiled: &'s Compiled, input: &'s Input) -> (IntoIter<Outcomes>, Parsing<'s>) {
+    let (sender, outcomes) = bounded(2);
+    (
+        outcomes.into_iter(),
+        scope.spawn(move || {
+            input::parse(&compiled.spec, compiled.parser.clone(), input, |outcomes| sender.send(outcomes).is_ok())
+        }),
+    )
+}
+
+fn finish(parsing: Parsing<'_>) -> Result<Tally> {
+    Ok(parsing.join().unwrap_or_else(|panic| resume_unwind(panic))?)
+}
+
+/// Returns whether anything was rejected.
+fn check<'s>(scope: &'s Scope<'s, '_>, compiled: &'s Compiled, input: &'s Input, args: &Args) -> Result<bool> {
+    let (mut outcomes, parsing) = start(scope, compiled, input);
+    if args.json {
+        support::emit(|out| Ok(outcomes.try_for_each(|outcomes| write_json(out, &outcomes, input))?))?;
+        return Ok(finish(parsing)?.rejected_total() > 0);
+    }
+    let mut summary = Summary::new(args.rows);
+    outcomes.for_each(|outcomes| summary.add(outcomes));
+    let tally = finish(parsing)?;
+    support::print(|out| Ok(summary.write(out, &compiled.spec, compiled.parser.stored(), input, &tally)?))?;
+    Ok(tally.rejected_total() > 0)
+}
+
+fn compare<'s>(scope: &'s Scope<'s, '_>, both: [&'s Compiled; 2], input: &'s Input, json: bool) -> Result<bool> {
+    let [(old, old_parsing), (new, new_parsing)] = both.map(|compiled| start(scope, compiled, input));
+    let comparison = Comparison::of(both.map(|compiled| compiled.parser.stored()), [old, new]);
+    finish(old_parsing).and(finish(new_parsing))?;
+    support::report(json.then(|| comparison.json(input)), |out| comparison.write(out, input))?;
+    Ok(comparison.rejects_any())
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Line<'a> {
+    Row(Row<'a>),
+    Skipped(&'static str),
+    Rejected {
+        reason: &'static str,
+        column: Option<&'a str>,
+        line: u64,
+        message: &'a str,
+        raw: Cow<'a, str>,
+        #[serde(flatten)]
+        sampled: Option<SampledAt<'a>>,
+    },
+}
+
+#[derive(Serialize)]
+struct SampledAt<'a> {
+    topic: &'a str,
+    partition: i32,
+    offset: i64,
+}
+
+fn write_json(out: &mut dyn Write, outcomes: &Outcomes, input: &Input) -> io::Result<()> {
+    // Into memory first: serde makes many small writes.
+    let mut lines = Vec::new();
+    let mut write = |line: Line<'_>| serde_json::to_writer(&mut lines, &line).map(|()| lines.push(b'\n'));
+    for (place, outcome) in &outcomes.list {
+        match outcome {
+            Outcome::Rows(rows) => rows.clone().try_for_each(|row| write(Line::Row(Row(&outcomes.rows, row)))),
+            Outcome::Skipped(why) => write(Line::Skipped(why.name())),
+            Outcome::Rejected(rejected) => write(Line::Rejected {
+                reason: rejected.reason.name(),
+                column: rejected.column.as_deref(),
+                line: place.line,
+                message: &rejected.message,
+                raw: str::from_utf8(&rejected.raw).map_or_else(|_| String::from_utf8_lossy(&rejected.text), Cow::from),
+                sampled: match input {
+                    Input::Topic(messages) => Some(&messages[place.source]).map(|at| SampledAt {
+                        topic: &at.partition.topic,
+                        partition: at.partition.index,
+                        offset: at.offset,
+                    }),
+                    Input::Files { .. } => None,
+                },
+            }),
+        }?;
+    }
+    out.write_all(&lines)
+}

@@ -1,0 +1,176 @@
+//! `deltasift dlq`.
+
+mod trim;
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use serde_json::json;
+
+use super::{
+    Result,
+    pending::{Pending, Selection},
+    support,
+};
+use crate::{
+    pipeline::{Filter, Replay, Until},
+    report::{
+        export,
+        letters::{self, Census},
+        text::{plural, visible},
+    },
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Count pending letters by reason and column, and over time
+    Summary {
+        #[command(flatten)]
+        letters: Letters,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show pending letters, with the fault underlined
+    Show {
+        #[command(flatten)]
+        letters: Letters,
+        /// How many to show
+        #[arg(long, default_value_t = 10, value_name = "N")]
+        limit: u64,
+        /// Print one line of JSON for each
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write every pending letter to standard output
+    Export {
+        #[command(flatten)]
+        letters: Letters,
+        #[arg(long, default_value = "json")]
+        format: Format,
+        /// The same as --format json
+        #[arg(long, conflicts_with = "format")]
+        json: bool,
+    },
+    /// Give up pending letters, so that no replay loads them
+    Discard {
+        #[command(flatten)]
+        letters: Letters,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Delete for good the letters that were replayed or discarded
+    Trim {
+        pipeline: PathBuf,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Letters {
+    pipeline: PathBuf,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// One object on each line
+    #[value(alias = "jsonl")]
+    Json,
+    /// Each letter's bytes, and a line feed
+    Raw,
+    /// One line for each letter, safe to open in a spreadsheet
+    Csv,
+}
+
+pub fn main(command: &Command) -> Result {
+    let (path, filter) = match command {
+        Command::Summary { letters, .. }
+        | Command::Show { letters, .. }
+        | Command::Export { letters, .. }
+        | Command::Discard { letters, .. } => (&letters.pipeline, letters.selection.filter()),
+        Command::Trim { pipeline, .. } => (pipeline, Filter::default()),
+    };
+    let plan = support::plan(path)?;
+    let pending = Pending::find(&plan)?;
+    match command {
+        Command::Summary { json, .. } => summarize(&pending, &filter, *json),
+        Command::Show { limit, json, .. } => show(&pending, &filter, *limit, *json),
+        Command::Export { format, .. } => export(&pending, &filter, *format),
+        Command::Discard { consent, .. } => return discard(&pending, filter, consent),
+        Command::Trim { consent, .. } => trim::trim(&pending, consent),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+fn summarize(pending: &Pending<'_>, filter: &Filter, json: bool) -> Result<()> {
+    let mut census = Census::default();
+    pending.for_each_notice(filter, |letter| census.add(letter.reason, letter.column, letter.rejected_at))?;
+    support::report(json.then(|| census.json()), |out| census.write(out))
+}
+
+fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Result<()> {
+    let show_all = |out: &mut dyn io::Write| {
+        let mut seen = 0;
+        pending.for_each(filter, |letter| {
+            seen += 1;
+            match (seen <= limit, json) {
+                (true, true) => support::json_line(out, &export::Json(letter))?,
+                (true, false) => letters::show(out, letter)?,
+                (false, _) => anstream::eprintln!("There are more; raise --limit, or use `dlq export`."),
+            }
+            Ok(seen <= limit)
+        })?;
+        Ok(if seen == 0 && !json {
+            writeln!(out, "No pending dead letters.")?
+        })
+    };
+    if json { support::emit(show_all) } else { support::print(show_all) }
+}
+
+fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> {
+    let each = |write: &mut dyn FnMut(&crate::letters::Letter<'_>) -> io::Result<()>| {
+        pending.for_each(filter, |letter| Ok(write(letter).map(|()| true)?))
+    };
+    support::emit(|out| match format {
+        Format::Json => each(&mut |letter| support::json_line(out, &export::Json(letter))),
+        Format::Raw if io::stdout().is_terminal() => each(&mut |letter| writeln!(out, "{}", visible(letter.raw))),
+        Format::Raw => each(&mut |letter| out.write_all(letter.raw).and_then(|()| out.write_all(b"\n"))),
+        Format::Csv => {
+            let mut csv = export::csv_writer(out);
+            csv.write_record(export::CSV_HEADER)?;
+            each(&mut |letter| export::write_csv(&mut csv, letter))?;
+            Ok(csv.flush()?)
+        }
+    })
+}
+
+fn discard(pending: &Pending<'_>, filter: Filter, consent: &Consent) -> Result {
+    let (mut discarded, mut status) = (pending.count(&filter)?, ExitCode::SUCCESS);
+    if discarded > 0 {
+        support::confirm(&format!("Discard {}?", plural(discarded, "pending dead letter")), consent.yes)?;
+        // Letters that arrived after the count were not agreed to.
+        let counts;
+        (counts, status) = pending.work_off(Replay { filter, discard: true }, Until::Offsets(pending.ends.clone()))?;
+        discarded = counts.discarded;
+    }
+    support::report(consent.json.then(|| json!({ "discarded": discarded })), |out| {
+        writeln!(out, "Discarded {}.", plural(discarded, "dead letter"))
+    })?;
+    Ok(status)
+}

@@ -1,0 +1,101 @@
+//! The command line. Each command is wiring, and has a file of its own.
+
+mod check;
+mod demo;
+mod dlq;
+mod init;
+mod pending;
+mod replay;
+mod run;
+mod seek;
+mod status;
+mod support;
+
+use std::{io, process::ExitCode};
+
+use anstream::eprintln;
+use clap::{Parser, Subcommand};
+
+use crate::{
+    config::{ConfigError, Pipeline},
+    input::Unreadable,
+    report::text::{BOLD, RED, visible},
+    telemetry::{LogFormat, start_logging},
+};
+
+/// Moves dirty delimited messages from Kafka into Delta Lake exactly once, and the bad ones into a dead-letter topic.
+#[derive(Parser)]
+#[command(name = "deltasift", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How logs are written to standard error. RUST_LOG chooses which
+    #[arg(long, global = true, env = "DELTASIFT_LOG_FORMAT", default_value = "text")]
+    log_format: LogFormat,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  deltasift demo                                 see the whole path, with no server
+  deltasift init sample.txt > orders.toml        draft a pipeline file from your data
+  deltasift check orders.toml sample.txt         see what it would store and reject
+  deltasift run orders.toml                      load the topic, and keep loading
+  deltasift dlq summary orders.toml              see what was rejected
+  deltasift replay orders.toml                   load that, once the file is fixed
+
+Exit status: 0 success, 1 failure (for check: something was rejected), 2 a bad command line or pipeline file.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the whole path on an in-process broker, with built-in data or your own
+    Demo(demo::Args),
+    /// Sample a file or a topic, and print a pipeline file for it
+    Init(init::Args),
+    /// Show what a pipeline would store and reject, writing nothing
+    Check(check::Args),
+    /// Load topics into tables
+    Run(run::Args),
+    /// Show offsets, lag, totals and pending dead letters
+    Status(status::Args),
+    /// Work with pending dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Send pending dead letters through today's pipeline file
+    Replay(replay::Args),
+    /// Move the table's offsets on purpose
+    Seek(seek::Args),
+    /// Print the JSON Schema of the pipeline file
+    Schema,
+}
+
+type Result<T = ExitCode, E = anyhow::Error> = std::result::Result<T, E>;
+
+pub fn main() -> ExitCode {
+    let Cli { command, log_format } = Cli::parse();
+    start_logging(log_format, if matches!(command, Command::Run(_)) { "info" } else { "warn" });
+    let result = match command {
+        Command::Demo(args) => demo::main(&args),
+        Command::Init(args) => init::main(&args),
+        Command::Check(args) => check::main(&args),
+        Command::Run(args) => run::main(&args),
+        Command::Status(args) => status::main(&args),
+        Command::Dlq(command) => dlq::main(&command),
+        Command::Replay(args) => replay::main(&args),
+        Command::Seek(args) => seek::main(&args),
+        Command::Schema => support::print(|out| Ok(writeln!(out, "{:#}", schemars::schema_for!(Pipeline).as_value())?))
+            .map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| fail(&error))
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    // Whoever closed the pipe has read all that they wanted.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("{RED}error{RED:#}: {}", error.to_string().lines().map(visible).collect::<Vec<_>>().join("\n"));
+    if let Some(advice) = support::advice(error) {
+        eprintln!("{BOLD}help{BOLD:#}: {advice}");
+    }
+    ExitCode::from(if error.is::<ConfigError>() || error.is::<Unreadable>() { 2 } else { 1 })
+}

@@ -1,0 +1,144 @@
+//! Pending dead letters: those past replay's offsets. Looking at them changes nothing.
+
+use std::{process::ExitCode, time::SystemTime};
+
+use chrono::{DateTime, NaiveDate, Utc};
+use clap::builder::PossibleValuesParser;
+
+use super::{Result, support};
+use crate::{
+    config::Start,
+    delta::Table,
+    kafka::{self, Cluster, Message, Offsets, Reader, Topic},
+    letters::Letter,
+    parse::Reason,
+    pipeline::{self, Counts, Feed, Filter, Job, Plan, Replay, Until},
+    report::progress::with_bar,
+    telemetry::Telemetry,
+};
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only letters with this reason; may be repeated
+    #[arg(long, value_parser = PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.name())), hide_possible_values = true)]
+    reason: Vec<String>,
+    /// Only letters about this column; may be repeated
+    #[arg(long)]
+    column: Vec<String>,
+    /// Only letters rejected since then: an RFC 3339 time, a day in UTC, or a length of time such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<DateTime<Utc>>,
+}
+
+impl Selection {
+    pub fn filter(&self) -> Filter {
+        Filter { reasons: self.reason.clone(), columns: self.column.clone(), since: self.since }
+    }
+}
+
+fn since(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    let day = || Some(text.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0)?.and_utc());
+    let ago = || {
+        Some(
+            SystemTime::now()
+                .checked_sub(humantime::parse_duration(text).ok().filter(|ago| ago.as_secs() < 1 << 36)?)?
+                .into(),
+        )
+    };
+    text.parse()
+        .ok()
+        .or_else(day)
+        .or_else(ago)
+        .ok_or("expected a time such as 2031-05-01T08:00:00Z, a day, or a length of time such as 2h")
+}
+
+/// The dead-letter topic at one moment. A topic that does not exist yet is an empty one.
+pub struct Pending<'a> {
+    pub plan: &'a Plan,
+    pub feed: Feed,
+    pub cluster: Cluster,
+    pub table: Option<Table>,
+    pub earliest: Offsets,
+    pub starts: Offsets,
+    pub ends: Offsets,
+}
+
+impl<'a> Pending<'a> {
+    pub fn find(plan: &'a Plan) -> Result<Self> {
+        let feed = plan.dead_letters();
+        let (cluster, table) =
+            (Cluster::connect(&plan.clients, &feed.name)?, Table::open(&plan.store).map_err(pipeline::Error::from)?);
+        let topics = match cluster.topics(&feed.topics) {
+            Err(kafka::Error::NoSuchTopic(_)) => Vec::new(),
+            other => other?,
+        };
+        let partitions: Vec<_> = topics.iter().flat_map(Topic::partitions).collect();
+        let (earliest, ends) =
+            (cluster.offsets(&partitions, Start::Earliest)?, cluster.offsets(&partitions, Start::Latest)?);
+        table.iter().try_for_each(|table| pipeline::check_topic_ids(&feed, table.txns(), &topics))?;
+        let stored = |partition| {
+            table
+                .as_ref()
+                .and_then(|table| feed.position(table.txns(), partition))
+                .map_or(0, |position| position.offset)
+        };
+        let starts = earliest
+            .iter()
+            .map(|(partition, first)| (partition.clone(), stored(partition).clamp(*first, ends[partition].max(*first))))
+            .collect();
+        Ok(Self { plan, feed, cluster, table, earliest, starts, ends })
+    }
+
+    /// Reads every message between two sets of offsets, until `take` returns false.
+    pub fn read(&self, from: &Offsets, to: &Offsets, mut take: impl FnMut(&Message) -> Result<bool>) -> Result<()> {
+        match from == to {
+            true => Ok(()),
+            false => {
+                Reader::open(&self.plan.clients, &self.feed.name, from, Some(to))?.for_each(|_, message| take(message))
+            }
+        }
+    }
+
+    /// Lends each selected letter, leaving the bytes of a large one where they are.
+    pub fn for_each_notice(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>)) -> Result<()> {
+        self.read(&self.starts, &self.ends, |message| {
+            Letter::read(&message.record())
+                .filter(|letter| letter.pipeline == self.plan.spec.name && filter.selects(letter))
+                .iter()
+                .for_each(&mut take);
+            Ok(true)
+        })
+    }
+
+    pub fn count(&self, filter: &Filter) -> Result<u64> {
+        let mut count = 0;
+        self.for_each_notice(filter, |_| count += 1).map(|()| count)
+    }
+
+    /// Lends each selected letter whole, until `take` returns false.
+    pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>) -> Result<bool>) -> Result<()> {
+        self.read(&self.starts, &self.ends, |message| {
+            pipeline::with_letter(self.plan, &message.record(), |letter, _| {
+                if filter.selects(letter) { take(letter) } else { Ok(true) }
+            })?
+            .unwrap_or(Ok(true))
+        })
+    }
+
+    /// Sends the letters through the engine under a progress bar. The exit status says whether it reached the end.
+    pub fn work_off(&self, replay: Replay, until: Until) -> Result<(Counts, ExitCode)> {
+        if self.ends.is_empty() {
+            return Ok((Counts::default(), ExitCode::SUCCESS));
+        }
+        let (plan, shutdown) = (self.plan, support::shutdown_on_signal()?);
+        let (metrics, job) =
+            (Telemetry::default().add(&plan.spec.name, &plan.spec.parse), Job { replay: Some(replay), until });
+        let length =
+            self.ends.iter().map(|(partition, end)| (end - self.starts[partition]).max(0).cast_unsigned()).sum();
+        let counts = with_bar(length, || metrics.fetched.get(), || pipeline::run(plan, job, &metrics, &shutdown))?;
+        if shutdown.is_requested() {
+            tracing::warn!("stopped before the end; the same command takes up the rest");
+        }
+        Ok((counts, if shutdown.is_requested() { ExitCode::FAILURE } else { ExitCode::SUCCESS }))
+    }
+}

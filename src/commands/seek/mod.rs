@@ -1,0 +1,173 @@
+//! `deltasift seek`.
+
+mod given;
+
+use std::{
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::bail;
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Result, support};
+use crate::{
+    config::Start,
+    delta::Table,
+    kafka::{Cluster, Offsets, Partition, Topic},
+    pipeline::{self, Feed},
+    report::{table, text::count},
+};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("target").required(true))]
+pub struct Args {
+    pipeline: PathBuf,
+    /// earliest, latest, or an RFC 3339 time
+    #[arg(long, group = "target", value_name = "WHERE", value_parser = |text: &str| Start::try_from(text.to_owned()))]
+    to: Option<Start>,
+    /// TOPIC/PARTITION=OFFSET,... or Spark's JSON, a file with either, or a Spark checkpoint's folder
+    #[arg(long, group = "target", value_name = "OFFSETS", value_parser = given::read)]
+    to_offsets: Option<Offsets>,
+    /// The offsets that another consumer group has committed
+    #[arg(long, group = "target", value_name = "GROUP")]
+    to_group: Option<String>,
+    /// Move only this topic's offsets
+    #[arg(long)]
+    topic: Option<String>,
+    /// Leave alone each partition that is already further on
+    #[arg(long)]
+    only_forward: bool,
+    /// Move replay's offsets in the dead-letter topic instead
+    #[arg(long)]
+    dead_letters: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Move {
+    topic: String,
+    partition: i32,
+    from: Option<i64>,
+    to: i64,
+    skips: i64,
+    loads_again: i64,
+}
+
+pub fn main(args: &Args) -> Result {
+    let plan = support::plan(&args.pipeline)?;
+    let mut feed = if args.dead_letters { plan.dead_letters() } else { plan.source() };
+    match &args.topic {
+        Some(topic) if !feed.topics.contains(topic) => bail!("the pipeline does not read `{topic}`"),
+        only => feed.topics.retain(|topic| only.as_ref().is_none_or(|only| only == topic)),
+    }
+    let cluster = Cluster::connect(&plan.clients, args.to_group.as_ref().unwrap_or(&feed.name))?;
+    let topics = cluster.topics(&feed.topics)?;
+    let stored = Table::open(&plan.store)
+        .map_err(pipeline::Error::from)?
+        .map(|table| stored_offsets(&feed, &table, &topics))
+        .unwrap_or_default();
+    let partitions: Vec<Partition> = topics.iter().flat_map(Topic::partitions).collect();
+    let earliest = cluster.offsets(&partitions, Start::Earliest)?;
+    let mut targets = targets(args, &cluster, &earliest)?;
+    // A partition with no offset anywhere starts at its earliest, and that belongs in what the user agrees to.
+    earliest
+        .iter()
+        .filter(|(partition, _)| !stored.contains_key(partition))
+        .for_each(|(partition, first)| _ = targets.entry(partition.clone()).or_insert(*first));
+    targets
+        .retain(|partition, target| !args.only_forward || stored.get(partition).is_none_or(|stored| stored < target));
+    let moves: Vec<Move> = targets
+        .iter()
+        .map(|(partition, to)| Move::new(partition, stored.get(partition).copied(), earliest[partition], *to))
+        .collect();
+    if !args.json {
+        support::print(|out| Ok(write(out, &moves)?))?;
+    } else if !args.yes {
+        write(&mut anstream::stderr(), &moves)?;
+    }
+    let apply = || {
+        support::confirm("Move the offsets?", args.yes)
+            .and_then(|()| Ok(pipeline::seek(&plan, &feed, &topics, &targets)?))
+    };
+    let version = (!moves.is_empty()).then(apply).transpose()?;
+    support::report(args.json.then(|| json!({ "version": version, "moves": moves })), |out| match version {
+        Some(version) => writeln!(out, "Moved, in version {version} of the table. Running instances go on from there."),
+        None => writeln!(out, "Nothing to move."),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Those of a topic that was created again mean nothing, and are left out.
+fn stored_offsets(feed: &Feed, table: &Table, topics: &[Topic]) -> Offsets {
+    let partitions =
+        topics.iter().filter(|topic| !pipeline::is_recreated(feed, table.txns(), topic)).flat_map(Topic::partitions);
+    partitions
+        .filter_map(|partition| feed.position(table.txns(), &partition).map(|position| (partition, position.offset)))
+        .collect()
+}
+
+fn targets(args: &Args, cluster: &Cluster, earliest: &Offsets) -> Result<Offsets> {
+    let mut targets: Offsets = match (args.to, &args.to_offsets) {
+        (Some(start), _) => return Ok(cluster.offsets(earliest.keys(), start)?),
+        (_, Some(given)) => given.clone(),
+        _ => cluster
+            .group_offsets(earliest.keys())?
+            .into_iter()
+            .map(|(partition, committed)| (partition, committed.offset))
+            .collect(),
+    };
+    targets.retain(|partition, _| args.topic.as_ref().is_none_or(|only| *only == *partition.topic));
+    if targets.is_empty() {
+        bail!("there are no offsets there for the pipeline's topics");
+    }
+    let ends = cluster.offsets(earliest.keys(), Start::Latest)?;
+    for (partition, target) in &targets {
+        match earliest.get(partition).zip(ends.get(partition)) {
+            None => bail!("the pipeline does not read {partition}; --topic chooses one topic among several"),
+            Some((first, end)) if !(first..=end).contains(&target) => {
+                bail!("{partition} has offsets {first} to {end}, so it cannot be moved to {target}")
+            }
+            Some(_) => (),
+        }
+    }
+    Ok(targets)
+}
+
+impl Move {
+    fn new(partition: &Partition, from: Option<i64>, earliest: i64, to: i64) -> Self {
+        let forward = to - from.unwrap_or(earliest);
+        Self {
+            topic: partition.topic.to_string(),
+            partition: partition.index,
+            from,
+            to,
+            skips: forward.max(0),
+            loads_again: (-forward).max(0),
+        }
+    }
+}
+
+fn write(out: &mut dyn Write, moves: &[Move]) -> io::Result<()> {
+    let mut table = table::Table::new(["topic", "partition", "from", "to", "skips", "loads again"]);
+    for Move { topic, partition, from, to, skips, loads_again } in moves {
+        table.row([
+            topic.clone(),
+            partition.to_string(),
+            from.map(count).unwrap_or_default(),
+            count(to),
+            count(skips),
+            count(loads_again),
+        ]);
+    }
+    table.write(out)?;
+    let (skips, again) = moves.iter().fold((0, 0), |sum, step| (sum.0 + step.skips, sum.1 + step.loads_again));
+    writeln!(out, "This skips {} offsets, and loads {} again.", count(skips), count(again))
+}

@@ -1,0 +1,30 @@
+//! deltasift reads dirty delimited messages from Kafka, commits the good rows to Delta Lake, and sends the bad ones to
+//! a dead-letter topic, each exactly once. The command line is the product; this library is not a stable interface.
+//!
+//! A module imports only from those above it in this list.
+
+mod failpoint;
+
+pub mod config;
+
+pub mod parse;
+
+pub mod infer;
+
+pub mod letters;
+
+pub mod telemetry;
+
+pub mod kafka;
+
+pub mod store;
+
+pub mod delta;
+
+pub mod pipeline;
+
+pub mod input;
+
+pub mod report;
+
+pub mod commands;
