@@ -250,5 +250,5 @@ fn always_together(run: &str, lines: &[&str]) -> bool {
             all + count(line.chars(), |c| *c != ' ' && run.contains(*c)),
         )
     });
-    share(inside, all) > 0.85
+    share(inside, all) > 0.6
 }

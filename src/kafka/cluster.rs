@@ -1,10 +1,6 @@
 //! Questions about topics and offsets. Asking them joins no group.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rdkafka::{
     Offset, TopicPartitionList,
@@ -15,7 +11,7 @@ use rdkafka::{
 
 use super::{
     Clients, Error, Offsets, Partition,
-    context::{Observer, close, serve_events},
+    context::{Observer, close, connect, serve_events},
     ffi::Queue,
     partition_list, while_trying,
 };
@@ -56,17 +52,16 @@ impl Cluster {
             .inspector(group)
             .create_with_context(Observer::default())
             .map_err(|error| unreachable(error.to_string()))?;
-        let (cluster, started) = (Self { clients: clients.clone(), consumer: Arc::new(consumer) }, Instant::now());
-        while cluster.consumer.client().fetch_cluster_id(Duration::from_millis(250)).is_none() {
-            serve_events(&cluster.consumer);
-            let cause = cluster.consumer.context().cause.lock().clone();
+        let cause = || consumer.context().cause.lock().clone();
+        let give_up = |waited| {
+            serve_events(&consumer);
             // A refusal is final sooner than silence is, but one broker of several may be the one that refused.
-            let patience = if cause.is_some() { PATIENCE / 3 } else { PATIENCE };
-            if started.elapsed() > patience {
-                return Err(unreachable(cause.map_or_else(|| "no answer".into(), |(_, reason)| reason)));
-            }
+            waited > if cause().is_some() { PATIENCE / 5 } else { PATIENCE }
+        };
+        if !connect(consumer.client(), give_up) {
+            return Err(unreachable(cause().unwrap_or_else(|| "no answer".into())));
         }
-        Ok(cluster)
+        Ok(Self { clients: clients.clone(), consumer: Arc::new(consumer) })
     }
 
     pub fn topics(&self, names: &[String]) -> Result<Vec<Topic>, Error> {

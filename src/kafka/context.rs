@@ -1,22 +1,25 @@
 //! Keeps librdkafka's chatter out of the logs, and remembers the part of it that explains a failure.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rdkafka::{
     ClientContext,
+    client::Client,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, ConsumerContext},
-    error::{KafkaError, RDKafkaErrorCode},
+    error::KafkaError,
     message::DeliveryResult,
     producer::ProducerContext,
 };
 use tracing::debug;
 
+use super::ffi;
+
 #[derive(Default)]
 pub struct Observer {
     /// Why the last connection failed.
-    pub cause: Mutex<Option<(RDKafkaErrorCode, String)>>,
+    pub cause: Mutex<Option<String>>,
     /// The first record that was not delivered.
     pub undelivered: Mutex<Option<KafkaError>>,
 }
@@ -24,13 +27,14 @@ pub struct Observer {
 impl ClientContext for Observer {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         debug!(facility, "librdkafka: {message}");
+        if facility == "FAIL" {
+            // It starts with the thread's name.
+            *self.cause.lock() = Some(message.split_once("]: ").map_or(message, |(_, cause)| cause).to_owned());
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         debug!("librdkafka: {error}: {reason}");
-        if let Some(code) = error.rdkafka_error_code().filter(|code| *code != RDKafkaErrorCode::AllBrokersDown) {
-            *self.cause.lock() = Some((code, reason.to_owned()));
-        }
     }
 }
 
@@ -44,6 +48,23 @@ impl ProducerContext for Observer {
             self.undelivered.lock().get_or_insert_with(|| error.clone());
         }
     }
+}
+
+/// Connects now, and says whether a broker answered before `give_up` did. Left to itself, a new client often loses a
+/// race with its own threads, and then tries again only after a second.
+pub fn connect<C: ClientContext>(client: &Client<C>, mut give_up: impl FnMut(Duration) -> bool) -> bool {
+    let started = Instant::now();
+    while !ffi::greet(client, started.elapsed().clamp(Duration::from_millis(15), Duration::from_secs(2))) {
+        if give_up(started.elapsed()) {
+            return false;
+        }
+    }
+    true
+}
+
+/// For a client whose own calls will report an outage.
+pub fn connect_soon<C: ClientContext>(client: &Client<C>) {
+    connect(client, |waited| waited > Duration::from_millis(200));
 }
 
 /// Serves the logs and errors that wait on a consumer which fetches nothing through `poll`.

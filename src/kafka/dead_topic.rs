@@ -14,7 +14,12 @@ use rdkafka::{
 };
 use tracing::{info, warn};
 
-use super::{Cluster, Error, Offsets, cluster::PATIENCE, context::Observer, partition_list, while_trying};
+use super::{
+    Cluster, Error, Offsets,
+    cluster::PATIENCE,
+    context::{Observer, connect_soon},
+    partition_list, while_trying,
+};
 
 /// Kafka's default limit on a message.
 pub(super) const USUAL_LARGEST: usize = 1_048_588;
@@ -122,6 +127,8 @@ impl Cluster {
 
     fn admin(&self) -> Result<Admin, Error> {
         let client = self.clients.inspector("").remove("group.id").create_with_context(Observer::default());
-        Ok(Admin(Some(client.map_err(while_trying("start an admin client"))?)))
+        let client: AdminClient<Observer> = client.map_err(while_trying("start an admin client"))?;
+        connect_soon(client.inner());
+        Ok(Admin(Some(client)))
     }
 }

@@ -258,6 +258,21 @@ impl Drop for Message {
     }
 }
 
+/// Asks for the list of brokers alone, and says whether one answered.
+pub fn greet<C: ClientContext>(client: &Client<C>, wait: Duration) -> bool {
+    let mut metadata = ptr::null();
+    // SAFETY: on success the metadata is ours to destroy.
+    unsafe {
+        let answered =
+            rd_kafka_metadata(client.native_ptr(), 0, ptr::null_mut(), &mut metadata, wait.as_millis() as i32)
+                == NO_ERROR;
+        if answered {
+            rd_kafka_metadata_destroy(metadata);
+        }
+        answered
+    }
+}
+
 /// Queues a copy of the record. The safe call takes only UTF-8 header names.
 pub fn produce<C: ClientContext>(
     producer: &Client<C>,

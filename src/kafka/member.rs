@@ -18,7 +18,7 @@ use tracing::{Span, debug};
 
 use super::{
     Clients, Error, Partition,
-    context::{Observer, close},
+    context::{Observer, close, connect_soon},
     while_trying,
 };
 
@@ -64,6 +64,7 @@ impl Member {
         let join = || {
             let consumer: BaseConsumer<Membership> =
                 clients.member(group, instance).create_with_context(Membership::default())?;
+            connect_soon(consumer.client());
             consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| Arc::new(consumer))
         };
         let consumer = join().map_err(while_trying(format!("join the group `{group}`")))?;

@@ -19,7 +19,10 @@ use rdkafka::{
 };
 
 use super::{
-    Claim, Clients, Error, GroupOffset, Partition, context::Observer, dead_topic::USUAL_LARGEST, ffi, while_trying,
+    Claim, Clients, Error, GroupOffset, Partition,
+    context::{Observer, connect_soon},
+    dead_topic::USUAL_LARGEST,
+    ffi, while_trying,
 };
 use crate::{failpoint, letters::Record};
 
@@ -137,6 +140,7 @@ impl Publisher {
         self.starting = Some(in_background(move || {
             let start = || {
                 let producer: BaseProducer<Observer> = config.create_with_context(Observer::default())?;
+                connect_soon(producer.client());
                 producer.init_transactions(START_PATIENCE).map(|()| Arc::new(producer))
             };
             start().map_err(while_trying(format!("start transactions as `{id}`")))

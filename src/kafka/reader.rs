@@ -15,7 +15,7 @@ use rdkafka::{
 use super::{
     Clients, Error, Message, Offsets, Partition,
     cluster::PATIENCE,
-    context::{Observer, close, serve_events},
+    context::{Observer, close, connect_soon, serve_events},
     ffi::{Messages, Queue},
     partition_list, while_trying,
 };
@@ -75,6 +75,9 @@ impl Reader {
                 .create_with_context::<_, BaseConsumer<_>>(Observer::default())
                 .map_err(while_trying("start a consumer"))?,
         );
+        if cursors.iter().any(|cursor| cursor.fetching) {
+            connect_soon(consumer.client());
+        }
         let mut queue = Queue::new(consumer.clone());
         let wanted = || cursors.iter().filter(|cursor| cursor.fetching);
         wanted().for_each(|cursor| queue.attach(&cursor.partition.topic, cursor.partition.index));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdkafka::{ClientConfig, error::KafkaError};
+use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 
 use crate::config::{KafkaSpec, Problem, Settings};
 
@@ -144,6 +144,7 @@ impl Clients {
             ("client.id", "deltasift"),
             ("enable.metrics.push", "false"),
             ("retry.backoff.ms", "20"),
+            ("reconnect.backoff.ms", "20"),
             ("reconnect.backoff.max.ms", "2000"),
         ];
         let options = self.options.iter().filter(|(key, _)| membership || !MEMBERSHIP.contains(key));
@@ -153,6 +154,12 @@ impl Clients {
             .chain(options)
             .chain(ALWAYS)
             .chain([("bootstrap.servers", self.brokers.as_str())]);
-        all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+        let mut config: ClientConfig = all.map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+        config.set_log_level(if self.options.get("debug").is_some() {
+            RDKafkaLogLevel::Debug
+        } else {
+            RDKafkaLogLevel::Info
+        });
+        config
     }
 }

@@ -156,19 +156,20 @@ impl<'s, 'e> Shift<'s, 'e> {
             return Ok(false);
         }
         failpoint::reach("committed");
-        let (tally, file_bytes) = (&counts.tally, files.iter().map(|file| file.bytes).sum());
+        let (tally, file_bytes, took) = (&counts.tally, files.iter().map(|file| file.bytes).sum(), sealed.at.elapsed());
         metrics.committed(&Committed {
             tally,
             message_bytes: counts.message_bytes,
             files: files.len() as u64,
             file_bytes,
-            took: sealed.at.elapsed(),
+            took,
         });
         info!(
             version = table.version(),
             rows = tally.rows,
             rejected = tally.rejected_total(),
             skipped = tally.skipped_total(),
+            seconds = took.as_millis() as f64 / 1000.0,
             "committed"
         );
         committed.add(&counts);

@@ -78,7 +78,8 @@ impl ObjectStore for SyncedFolder {
         let hidden = hidden_name(location)?;
         // Renaming keeps the ETag.
         let result = self.files.put(&hidden, payload).await?;
-        self.publish(&hidden, location, &options.mode).await.map(|()| result)
+        let mode = if failpoint::reach("store-overwrites") { PutMode::Overwrite } else { options.mode };
+        self.publish(&hidden, location, &mode).await.map(|()| result)
     }
 
     async fn put_multipart_opts(

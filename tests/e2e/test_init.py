@@ -1,0 +1,133 @@
+"""`init`: what it drafts for a sample must read that sample, and lose nothing."""
+
+import json
+import tomllib
+
+import pytest
+from rig import deltasift, outcomes
+
+
+@pytest.fixture
+def init(tmp_path):
+    def init(lines, *options, ending="\n", encoding="utf-8", rejected=0):
+        sample, pipeline = tmp_path / "sample.txt", tmp_path / "pipeline.toml"
+        sample.write_bytes("".join(line + ending for line in lines).encode(encoding))
+        pipeline.write_text(text := deltasift("init", sample, *options).stdout)
+        parse, found = tomllib.loads(text)["parse"], outcomes(pipeline, sample)
+        assert sum("rejected" in one for one in found) == rejected, text
+        assert [column["from"] for column in parse["columns"][-2:]] == ["kafka.partition", "kafka.offset"]
+        parse["columns"] = parse["columns"][:-2]
+        parse["types"] = [column["type"] for column in parse["columns"]]
+        parse["names"] = [column["name"] for column in parse["columns"]]
+        return parse | {"text": text, "rows": [list(one["row"].values())[:-2] for one in found if "row" in one]}
+
+    return init
+
+
+def many(template, count=30):
+    words = ["red", "dark blue", "light sea green"]
+    return [template.format(n=n, d=n % 28 + 1, m=n % 12 + 1, w=words[n % 3]) for n in range(1, count + 1)]
+
+
+@pytest.mark.parametrize(
+    "delimiter", [",", ";", "\t", "|", "\x01", "\x1f", "~|~", "||", "::", "|@|", "<|>", "^", "~", "þ", ", ", " | "]
+)
+def test_delimiters(init, delimiter):
+    found = init(many(delimiter.join(["{n}", "{w}", "2031-05-{d:02} 08:30:00", "{n}.50"])))
+    assert (found["delimiter"], found["quote"]) == (delimiter, "")
+    assert found["rows"][0] == [1, "dark blue", "2031-05-02T08:30:00", "1.50"]
+
+
+@pytest.mark.parametrize(
+    ("template", "kind", "first"),
+    [
+        ("{n:05}", "string", "00001"),
+        ("+4917{n:08}", "string", "+491700000001"),
+        ("{n}00000000000000000001", "string", "100000000000000000001"),
+        ("{m}E{d}", "string", "2E2"),
+        ("{n}.5", "decimal(18,2)", "1.50"),
+        ("${n}.99", "decimal(18,2)", "1.99"),
+        ("{n}.234,50", "decimal(18,2)", "1234.50"),
+        ("{n},234", "string", "1,234"),
+        ("41.1{n:05}", "double", 41.100001),
+        ("0.12345678901234567890{d}", "decimal(38,22)", "0.1234567890123456789020"),
+        ("2031-05-{d:02}", "date", "2031-05-02"),
+        ("2031-05-{d:02}T08:30:00+02:00", "timestamp", "2031-05-02T06:30:00Z"),
+        ("2031-05-{d:02}T08:30:00.123456789Z", "string", "2031-05-02T08:30:00.123456789Z"),
+        ("{d:02}/05/2031", "date", "2031-05-02"),
+        ("05/{d}/2031 8:30", "timestamp_ntz", "2031-05-02T08:30:00"),
+        ("{m:02}/05/2031", "string", "02/05/2031"),
+        ("{m};{n};7", "array<bigint>", [2, 1, 7]),
+        ("a={n};b={w}", "map<string,string>", {"a": "1", "b": "dark blue"}),
+        ('{{"k":{n},"t":["a|b"]}}', "struct<k:bigint,t:array<string>>", {"k": 1, "t": ["a|b"]}),
+        ("K{n}^{d}", "struct<part_1:string,part_2:bigint>", {"part_1": "K1", "part_2": 2}),
+    ],
+)
+def test_types(init, template, kind, first):
+    found = init(many("{n}|" + template + "|true"))
+    assert (found["types"], found["rows"][0]) == (["bigint", kind, "boolean"], [1, first, True])
+    assert "{m:02}/" not in template or '"%d/%m/%Y" or "%m/%d/%Y"' in found["text"]
+
+
+def test_a_list_of_structs(init):
+    found = init(many("{n}|K{n}^{d}") + many("{n}|K{n}^{d}~L^1"))
+    assert (found["delimiter"], found["types"][1]) == ("|", "array<struct<part_1:string,part_2:bigint>>")
+
+
+def test_a_spreadsheet(init):
+    top = ["\ufeffSales in May;;;", ";;;", "Order No.;Total (€);Day;Country", "# checked"]
+    found = init(top + many("{n};{n},5;{d:02}.05.2031;NA") + ["", "31;N/A;-;DE"], ending="\r\n")
+    assert (found["skip_lines"], found["header"], found["comment"]) == (2, True, "#")
+    assert found["names"] == ["Order_No", "Total", "Day", "Country"]
+    assert (found["rows"][0], found["rows"][-1]) == ([1, "1.50", "2031-05-02", "NA"], [31, None, None, "DE"])
+
+
+def test_outliers_stay_rejections(init):
+    found = init(
+        many("{n},{n}.25,2031-05-{d:02}", 100) + ["x,1.00,2031-05-01", "7,1.00,2031-13-01", "short"], rejected=3
+    )
+    assert found["types"] == ["bigint", "decimal(18,2)", "date"]
+
+
+def test_quotes_line_breaks_and_escapes(init):
+    found = init(["id,text", '1,"a, ""b"""', '2,"two\nlines"', "3,plain"])
+    assert (found["records"], found["rows"]) == ("lines", [[1, 'a, "b"'], [2, "two\nlines"], [3, "plain"]])
+    assert init(many('{n}\t"Deluxe" {w}\t{d}'))["rows"][0] == [1, '"Deluxe" dark blue', 2]
+    assert init(many('{n},"say \\"{w}\\", ok",\\N'))["rows"][0] == [1, 'say "dark blue", ok', None]
+
+
+def test_free_text_that_holds_the_delimiter(init):
+    found = init(many("{n},A{d},{w},{d}") + many("{n},A{d},{w}, or not, maybe,{d}", 4))
+    assert [column.get("greedy") for column in found["columns"]] == [None, None, True, None]
+    assert found["rows"][-1] == [4, "A5", "dark blue, or not, maybe", 5]
+
+
+def test_mixed_and_trailing_delimiters(init):
+    assert sorted(init(many("{n},{w},{d}") + many("{n}\t{w}\t{d}", 20))["delimiter"]) == ["\t", ","]
+    found = init(many("{n}|{w}|"))
+    assert (found["trailing_delimiter"], found["rows"][0]) == (True, [1, "dark blue"])
+
+
+def test_a_header_over_text_is_told_from_a_record(init):
+    assert init(["name,city", "Ann,Oslo", "Bo,Rome"])["names"] == ["name", "city"]
+    assert len(init(["Cy,Bern", "Ann,Oslo", "Bo,Rome"])["rows"]) == 3
+
+
+def test_envelopes_json_and_pairs(init):
+    found = init([json.dumps({"host": {"name": "a"}, "message": line}) for line in many("{n}|{w}|{d}")])
+    assert (found["unwrap"], found["rows"][0]) == ("message", [1, "dark blue", 2]) and "envelope.host.name" in found[
+        "text"
+    ]
+    found = init(
+        [json.dumps({"id": n, "zip": "007", "message": "hello, world", "at": "2031-05-01T00:00:00Z"}) for n in range(9)]
+    )
+    assert (found["format"], found["types"]) == ("json", ["bigint", "string", "string", "timestamp"])
+    found = init(many('level=info n={n} msg="{w}"'))
+    assert (found["format"], found["rows"][0]) == ("key_value", ["info", 1, "dark blue"])
+
+
+def test_other_encodings_are_asked_for(init, tmp_path):
+    for encoding, label in [("gbk", "gbk"), ("utf-16", "utf-16le")]:
+        assert init(many("{n}|北京"), "--encoding", label, encoding=encoding)["rows"][0] == [1, "北京"]
+        assert "--encoding" in deltasift("init", tmp_path / "sample.txt", expect=1).stderr
+    assert "no records" in deltasift("init", "-", input="\n\n", expect=1).stderr

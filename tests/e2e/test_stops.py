@@ -1,0 +1,160 @@
+"""What stops a pipeline, and that each remedy works."""
+
+import shutil
+import signal
+
+import pyarrow as pa
+from confluent_kafka import TopicPartition
+from deltalake import write_deltalake
+from rig import FIXED, STRICT, wait_for
+
+
+def forget(rig, numbers):
+    for number in numbers:
+        rig.sent[number].kind = "comment"
+
+
+def test_offsets_that_retention_removed(rig):
+    rig.send(90)
+    rig.drain()
+    forget(rig, rig.send(30, partition=1))
+    rig.admin.delete_records([gone := TopicPartition(rig.topic, 1, 60)])[gone].result(30)
+    rig.send(30)
+    said = rig.drain(expect=1).stderr
+    assert (
+        f"{rig.topic}/1 is at 30, and Kafka has 60 to 70" in said
+        and "seek PIPELINE --to earliest --only-forward" in said
+    )
+    assert (
+        "skips 30 offsets, and loads 0 again"
+        in rig.command("seek", "--to", "earliest", "--only-forward", "--yes").stdout
+    )
+    rig.drain()
+    rig.audit()
+
+
+def test_a_topic_that_was_created_again(rig):
+    rig.send(90)
+    instance = rig.start()
+    rig.caught_up()
+    instance.process.send_signal(signal.SIGSTOP)
+    rig.admin.delete_topics([rig.topic])[rig.topic].result(30)
+    wait_for(lambda: rig.topic not in rig.admin.list_topics(timeout=30).topics)
+    rig.create_topic(rig.topic, 3)
+    rig.send(300, producer=rig.new_producer())
+    instance.process.send_signal(signal.SIGCONT)
+    assert "deleted and created again" in instance.ends(1)
+    assert "deltasift seek" in rig.drain(expect=1).stderr
+    rig.command("seek", "--to", "earliest", "--topic", rig.topic, "--yes")
+    rig.drain()
+    rig.audit()
+
+
+def test_a_renamed_pipeline(rig):
+    rig.send(90, bad=0)
+    rig.drain()
+    renamed = rig.write("renamed", name=f"{rig.name}-new")
+    assert f"--to-group {rig.name}" in rig.drain(file=renamed, expect=1).stderr
+    rig.command("seek", "--to-group", rig.name, "--yes", file=renamed)
+    rig.send(90, bad=0)
+    rig.drain(file=renamed)
+    rig.audit()
+
+
+def test_a_table_that_was_replaced(rig):
+    instance = rig.start().ready()
+    rig.send(30)
+    rig.caught_up()
+    instance.process.send_signal(signal.SIGSTOP)
+    shutil.rmtree(rig.table)
+    for _ in range(6):
+        write_deltalake(rig.table, pa.table({"id": [1]}), mode="append")
+    instance.process.send_signal(signal.SIGCONT)
+    assert "deleted or replaced" in instance.ends(1)
+
+
+def test_a_commit_that_another_writer_overwrote(rig):
+    instance = rig.start().ready()
+    rig.send(30)
+    rig.caught_up()
+    version = rig.delta().version()
+    (rig.table / f"_delta_log/{version:020}.json").write_text('{"commitInfo":{"timestamp":1,"operation":"WRITE"}}\n')
+    assert f"overwrote version {version}" in instance.ends(1)
+
+
+def test_tables_whose_rules_cannot_be_kept(rig):
+    rig.drain()
+    rig.delta().alter.set_table_properties({"delta.setTransactionRetentionDuration": "interval 1 days"}, False)
+    assert "delta.setTransactionRetentionDuration" in rig.drain(expect=1).stderr
+    shutil.rmtree(rig.table)
+    rig.drain()
+    rig.delta().alter.add_constraint({"positive": "id > 0"})
+    assert "checkconstraints" in rig.drain(expect=1).stderr.lower()
+
+
+def test_a_store_that_does_not_honour_put_if_absent(rig):
+    assert "created twice" in rig.drain(env={"FAILPOINTS": "store-overwrites=return(fail)"}, expect=1).stderr
+
+
+def test_a_column_whose_type_differs_changes_nothing(rig):
+    rig.drain()
+    version = rig.delta().version()
+    parse = STRICT.replace("decimal(10,2)", "double").replace(
+        "]\n", '{ name = "new", type = "string", from = "note" }]\n'
+    )
+    said = rig.drain(file=rig.write(parse=parse), expect=1).stderr
+    assert "`amount` is double in the pipeline file, but decimal(10,2) in the table" in said
+    assert rig.delta().version() == version
+
+
+def test_a_new_column_is_added_and_old_instances_go_on(rig):
+    old = rig.start().ready()
+    new = rig.start(
+        file=rig.write("new", parse=STRICT.replace("]\n", '{ name = "copy", type = "string", from = "note" }]\n'))
+    )
+    wait_for(lambda: old.partitions() and new.partitions() and old.partitions() + new.partitions() == 3)
+    rig.send(300)
+    rig.caught_up()
+    rows, _ = rig.audit()
+    assert {row["copy"] is None for row in rows} == {True, False}
+    assert all(row["copy"] in (None, row["note"]) for row in rows)
+
+
+def test_a_not_null_column_makes_a_null_a_rejection(make_rig):
+    rig = make_rig(parse='columns = [{ name = "N", type = "bigint" }, { name = "s", type = "string" }]')
+    schema = pa.schema([("s", pa.string()), pa.field("n", pa.int64(), nullable=False)])
+    write_deltalake(rig.table, schema.empty_table())
+    rig.send_raw("1,a", ",b")
+    rig.drain()
+    assert rig.rows() == [{"s": "a", "n": 1}]
+    assert [letter["reason"] for letter in rig.letters()] == ["missing_value"]
+
+
+def test_a_compacted_dead_letter_topic_is_refused_and_an_expiring_one_warned_of(rig):
+    rig.create_topic(rig.dead_topic, config={"cleanup.policy": "compact"})
+    assert "is compacted" in rig.drain(expect=1).stderr
+    rig.create_topic(expiring := f"{rig.name}.expiring", config={"retention.ms": "86400000"})
+    assert "can expire" in rig.drain(file=rig.write(dead_letters={"topic": expiring})).stderr
+
+
+def test_a_topic_with_an_unsettled_outbox_cannot_be_dropped(rig):
+    rig.create_topic(other := f"{rig.name}.other")
+    rig.send(300)
+    rig.start(failpoints="committed=return(kill)").ends(-signal.SIGKILL)
+    without = rig.write("without", kafka={"topics": [other]})
+    assert f"`{rig.topic}` has left the pipeline file" in rig.drain(file=without, expect=1).stderr
+    rig.drain()
+    rig.drain(file=without)
+    rig.audit()
+
+
+def test_stop_above_commits_nothing_more(make_rig):
+    rig = make_rig(dead_letters={"stop_above": 0.3})
+    rig.send(999, bad=0.4)
+    rig.drain()
+    offsets = rig.offsets()
+    rig.send(3000, bad=0.4)
+    assert "most were invalid_value in `amount`" in rig.drain(expect=1).stderr
+    assert sum(rig.offsets().values()) < sum(offsets.values()) + 1000
+    rig.drain(file=rig.write(parse=FIXED))
+    rig.audit()

@@ -1,0 +1,107 @@
+//! The worst inputs at the largest sizes. Nothing is timed: at these sizes, a parser that was not linear would not end.
+
+use std::io::Write;
+
+use deltasift::parse::{Destination, MAX_RECORD, Nowhere, Parser, Reason};
+
+use crate::harness::{NOW, Outcome, compile, parse, spec};
+
+const TWO: &str = r#"columns = [{ name = "a", type = "string" }, { name = "b", type = "string" }]"#;
+
+fn reasons(keys: &str, message: &[u8]) -> Vec<(Reason, u64)> {
+    let mut parser = compile(keys);
+    parser.parse(Some(message), &NOW, &mut Nowhere);
+    let tally = parser.take_tally();
+    assert!(tally.accepted + tally.rejected_total() > 0);
+    tally.rejected.iter().map(|((reason, _), count)| (*reason, *count)).collect()
+}
+
+fn filled(unit: &str) -> Vec<u8> {
+    unit.repeat(MAX_RECORD / unit.len()).into_bytes()
+}
+
+#[test]
+fn a_record_of_nothing_but_quotes() {
+    assert_eq!(reasons(TWO, &filled("\"")), [(Reason::TooFewFields, 1)]);
+    let greedy = r#"columns = [{ name = "a", type = "string", greedy = true }, { name = "b", type = "string" }]"#;
+    assert_eq!(reasons(greedy, &filled("\"broken quote,")), []);
+}
+
+#[test]
+fn a_record_of_nothing_but_delimiters() {
+    assert_eq!(reasons(TWO, &filled(",")), [(Reason::TooManyFields, 1)]);
+    assert_eq!(reasons(&format!("escape = '\\'\n{TWO}"), &filled("\\,")), [(Reason::TooFewFields, 1)]);
+}
+
+#[test]
+fn a_record_of_nothing_but_brackets() {
+    assert_eq!(
+        reasons(r#"columns = [{ name = "a", type = "string", enclosed = "[]" }]"#, &filled("[")),
+        [(Reason::BadQuote, 1)]
+    );
+    assert_eq!(
+        reasons(r#"columns = [{ name = "a", type = "string", json = true }]"#, &filled("[")),
+        [(Reason::TooLarge, 1)]
+    );
+}
+
+#[test]
+fn a_million_broken_quotes() {
+    assert_eq!(
+        reasons(&format!("records = 'lines'\n{TWO}"), "1,\"open\n".repeat(1_000_000).as_bytes()),
+        [(Reason::BadQuote, 1_000_000)]
+    );
+}
+
+#[test]
+fn a_map_and_a_key_with_very_many_values() {
+    let pairs: String = (0..300_000).map(|key| format!("{key}=v;")).collect();
+    assert_eq!(
+        reasons(r#"columns = [{ name = "m", type = "map<int,string>", split = [";", "="] }]"#, pairs.as_bytes()),
+        []
+    );
+    assert_eq!(
+        reasons(
+            "format = 'key_value'\ncolumns = [{ name = 'k', type = 'array<int>' }]",
+            "k=1,".repeat(300_000).as_bytes()
+        ),
+        []
+    );
+}
+
+#[test]
+fn past_each_limit() {
+    let too_large = [(Reason::TooLarge, 1)];
+    assert_eq!(reasons(TWO, &vec![b'x'; MAX_RECORD + 1]), too_large);
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth)).into_bytes();
+    let json = r#"columns = [{ name = "a", type = "string", json = true }]"#;
+    assert_eq!((reasons(json, &nested(128)), reasons(json, &nested(129))), (vec![], too_large.into()));
+    let exploded = r#"columns = [{ name = "a", type = "string" }, { name = "b", type = "array<int>", split = ["~"], explode = true }]"#;
+    assert_eq!(reasons(exploded, format!("{},{}", "x".repeat(1 << 20), "1~".repeat(1000)).as_bytes()), too_large);
+}
+
+#[test]
+fn a_gzip_bomb() {
+    let mut member = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    member.write_all(&vec![b'x'; 4 << 20]).unwrap();
+    // 16 GiB.
+    assert_eq!(
+        reasons(&format!("decode = ['gzip']\n{TWO}"), &member.finish().unwrap().repeat(4096)),
+        [(Reason::TooLarge, 1)]
+    );
+}
+
+#[test]
+fn partition_values_that_a_table_cannot_hold() {
+    let mut parser =
+        Parser::compile(&spec(TWO).unwrap(), &Destination { partition_by: vec!["A".into()], not_null: Vec::new() })
+            .unwrap();
+    let mut reason = |value: String| match &parse(&mut parser, format!("{value},x").as_bytes())[0] {
+        Outcome::Rejected(kept) => Some(kept.reason),
+        _ => None,
+    };
+    assert_eq!(
+        [reason("x".repeat(253)), reason("/".repeat(85)), reason("\"\"".into())],
+        [None, Some(Reason::TooLarge), Some(Reason::InvalidValue)]
+    );
+}

@@ -1,0 +1,7 @@
+//! Seeded property tests of the parser. A failure prints its seed.
+
+mod any_bytes;
+mod harness;
+mod limits;
+mod plain;
+mod round_trip;
