@@ -52,7 +52,7 @@ pub fn main(args: &Args) -> Result {
             .zip(&metrics)
             .map(|(plan, metrics)| scope.spawn(|| run_one(plan, args.until_end, metrics, &shutdown)))
             .collect();
-        threads.into_iter().fold(true, |all_well, thread| thread.join().unwrap_or(false) && all_well)
+        threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|well| *well).count() == plans.len()
     });
     Ok(if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -113,6 +113,10 @@ pub fn advice(error: &anyhow::Error) -> Option<String> {
         Some(kafka::Error::NoSuchTopic(_)) => {
             Some("check its name; deltasift does not create the topics that it reads".into())
         }
+        Some(kafka::Error::NoTransactions(_)) => Some(
+            "a cluster of fewer than three brokers needs a lower transaction.state.log.replication.factor and min.isr"
+                .into(),
+        ),
         _ => of_pipeline?.remedy(),
     }
 }

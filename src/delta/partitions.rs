@@ -26,7 +26,7 @@ pub fn group(layout: &Layout, batches: &[RecordBatch]) -> Result<Vec<(Key, Vec<P
     let converter = RowConverter::new(
         columns(&batches[0]).iter().map(|array| SortField::new(array.data_type().clone())).collect(),
     )?;
-    let (mut groups, mut known): (Vec<(Key, Vec<Place>)>, HashMap<Vec<u8>, usize>) = Default::default();
+    let (mut groups, mut known) = (Vec::new(), HashMap::<Vec<u8>, usize>::default());
     for (at, batch) in batches.iter().enumerate() {
         let columns = columns(batch);
         for (row, values) in converter.convert_columns(&columns)?.iter().enumerate() {

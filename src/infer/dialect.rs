@@ -136,15 +136,21 @@ fn weak_fit(sample: Sample<'_>) -> Option<Fit> {
 fn best_fit(sample: Sample<'_>, delimiters: &[String]) -> Option<Fit> {
     let has_breaks = !sample.is_file && sample.messages.iter().any(|message| message.trim_end().contains(['\n', '\r']));
     let framings = [sample.is_file].into_iter().chain(has_breaks.then_some(true));
+    let escapes = sample.messages.iter().any(|message| message.contains("\\\""));
+    let quotings: Vec<_> =
+        [("\"", None), ("'", None), ("", None)].into_iter().chain(escapes.then_some(("\"", Some("\\")))).collect();
     let dialects = framings.flat_map(|lines| {
-        let dialect = move |(delimiter, quote): (&String, _)| Dialect {
+        let dialect = move |delimiter: &String, &(quote, escape)| Dialect {
             delimiters: vec![delimiter.clone()],
             quote,
-            escape: None,
+            escape,
             lines,
             fields: 0,
         };
-        delimiters.iter().flat_map(|delimiter| [(delimiter, "\""), (delimiter, "'"), (delimiter, "")]).map(dialect)
+        delimiters
+            .iter()
+            .flat_map(|delimiter| quotings.iter().map(move |quoting| dialect(delimiter, quoting)))
+            .collect::<Vec<_>>()
     });
     dialects
         .filter_map(|dialect| fit(dialect, sample))

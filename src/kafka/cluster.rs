@@ -12,7 +12,7 @@ use rdkafka::{
 use super::{
     Clients, Error, Offsets, Partition,
     context::{Observer, close, connect, serve_events},
-    ffi::Queue,
+    ffi::{Description, Queue},
     partition_list, while_trying,
 };
 use crate::config::Start;
@@ -69,7 +69,7 @@ impl Cluster {
         let found = Queue::new(self.consumer.clone())
             .describe_topics(names, PATIENCE)
             .map_err(while_trying("describe the topics"))?;
-        let topic = |(name, found): (&String, Result<(u64, usize), RDKafkaErrorCode>)| match found {
+        let topic = |(name, found): (&String, Description)| match found {
             Ok((id, partitions)) => Ok(Topic {
                 name: name.as_str().into(),
                 id: (id >> 1).cast_signed(),

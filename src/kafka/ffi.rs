@@ -29,6 +29,9 @@ const NO_ERROR: RDKafkaRespErr = RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 type SharedConsumer = Arc<BaseConsumer<Observer>>;
 
+/// A topic's id and its number of partitions.
+pub type Description = Result<(u64, usize), RDKafkaErrorCode>;
+
 fn c_string(name: &str) -> CString {
     CString::new(name).expect("topic names have no NUL")
 }
@@ -90,12 +93,8 @@ impl Queue {
         Messages { list, consumer: self.consumer.clone() }
     }
 
-    /// Each topic's id and number of partitions, in order.
-    pub fn describe_topics(
-        &mut self,
-        topics: &[String],
-        wait: Duration,
-    ) -> Result<Vec<Result<(u64, usize), RDKafkaErrorCode>>, KafkaError> {
+    /// Answers in the order of `topics`.
+    pub fn describe_topics(&mut self, topics: &[String], wait: Duration) -> Result<Vec<Description>, KafkaError> {
         let names: Vec<CString> = topics.iter().map(|name| c_string(name)).collect();
         let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         let client = self.consumer.client().native_ptr();

@@ -64,6 +64,8 @@ pub enum Error {
     Fenced,
     #[error("the consumer group will not have this instance: {0}")]
     Expelled(String),
+    #[error("cannot start transactions: {0}")]
+    NoTransactions(KafkaError),
     #[error("the group took partitions away")]
     Revoked,
     #[error("Kafka did not answer in time when asked to {0}")]

@@ -143,7 +143,10 @@ impl Publisher {
                 connect_soon(producer.client());
                 producer.init_transactions(START_PATIENCE).map(|()| Arc::new(producer))
             };
-            start().map_err(while_trying(format!("start transactions as `{id}`")))
+            start().map_err(|cause| match while_trying(format!("start transactions as `{id}`"))(cause) {
+                Error::Failed { cause, .. } => Error::NoTransactions(cause),
+                denied => denied,
+            })
         }));
     }
 }

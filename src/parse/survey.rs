@@ -108,6 +108,6 @@ pub fn converter(column: &ColumnSpec) -> impl FnMut(&str) -> bool + use<> {
     let (scalar, mut digits) = (Scalar::compile(&column.kind, column, None).ok(), String::new());
     move |text| {
         let mut context = Context { nulls: Nulls::NONE, origin: &Unsent(0), digits: &mut digits };
-        scalar.as_ref().is_some_and(|scalar| scalar.read(text, false, &mut context).is_ok())
+        scalar.as_ref().is_some_and(|scalar| scalar.read(text, false, &mut context, drop).is_ok())
     }
 }

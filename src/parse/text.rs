@@ -33,13 +33,17 @@ pub fn is_blank(text: &[u8]) -> bool {
 }
 
 /// Without outer white space and invisible characters.
-#[inline]
+#[inline(always)]
 pub fn trim_value(text: &str) -> &str {
     match text.as_bytes() {
         [first, .., last] if first.is_ascii_graphic() && last.is_ascii_graphic() => text,
         [only] if only.is_ascii_graphic() => text,
-        _ => text.trim_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c)),
+        _ => trim_any(text),
     }
+}
+
+fn trim_any(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || INVISIBLE.contains(&c))
 }
 
 /// The spellings of null.
@@ -48,14 +52,16 @@ pub struct Nulls {
     spellings: Vec<String>,
     /// Bit n is set if a spelling has n bytes, modulo 64. Most values are ruled out by that alone.
     lengths: u64,
+    numeric: bool,
 }
 
 impl Nulls {
-    pub const NONE: &Self = &Self { spellings: Vec::new(), lengths: 0 };
+    pub const NONE: &Self = &Self { spellings: Vec::new(), lengths: 0, numeric: false };
 
     pub fn new(spellings: &[String]) -> Self {
         Self {
             spellings: spellings.to_vec(),
+            numeric: spellings.iter().any(|text| text.parse::<f64>().is_ok_and(f64::is_finite)),
             lengths: spellings.iter().fold(0, |bits, text| bits | 1 << (text.len() % 64)),
         }
     }
@@ -63,6 +69,11 @@ impl Nulls {
     #[inline]
     pub fn has(&self, text: &[u8]) -> bool {
         self.lengths >> (text.len() % 64) & 1 == 1 && self.iter().any(|spelling| spelling == text)
+    }
+
+    #[inline]
+    pub fn any_numeric(&self) -> bool {
+        self.numeric
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {

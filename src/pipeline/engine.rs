@@ -87,7 +87,7 @@ impl<'a> Engine<'a> {
         let largest = (!plan.clients.mock)
             .then(|| cluster.prepare_dead_letters(&dead_topic, &plan.spec.kafka.topics))
             .transpose()?;
-        let publisher = Publisher::new(&plan.clients, &feed.name, &dead_topic, largest);
+        let mut publisher = Publisher::new(&plan.clients, &feed.name, &dead_topic, largest);
         let mut table = plan.blueprint.open_or_create(&plan.store)?;
         guard::check_dropped_topics(&feed, &mut table, &cluster)?;
         table.confirm_fit(&plan.blueprint)?;
@@ -99,6 +99,7 @@ impl<'a> Engine<'a> {
                 cluster.offsets(&topics.iter().flat_map(Topic::partitions).collect::<Vec<_>>(), Start::Latest)?,
             );
         }
+        publisher.fence()?;
         info!(topics = ?feed.topics, table = plan.store.name(), version = table.version(), "joining the group");
         let (lag, backoff) = (Lag::watch(cluster.clone(), metrics.clone()), Backoff::new(metrics));
         Ok(Self {

@@ -63,12 +63,15 @@ impl<'a> Backoff<'a> {
         Ok(())
     }
 
+    /// Both Kafka and the store have just worked, whoever saw them fail.
     pub fn succeeded(&mut self) {
         self.pause = FIRST_PAUSE;
-        if self.failing.take().is_some() {
-            self.metrics.set_up(Dependency::Kafka, true);
-            self.metrics.set_up(Dependency::Store, true);
-            info!("working again");
+        [Dependency::Kafka, Dependency::Store].into_iter().for_each(|dependency| self.recovered(dependency));
+    }
+
+    fn recovered(&self, dependency: Dependency) {
+        if !self.metrics.set_up(dependency, true) {
+            info!("{dependency:?} works again");
         }
     }
 }
@@ -79,7 +82,7 @@ pub fn persist<T>(claim: &Claim<'_>, metrics: &Metrics, mut attempt: impl FnMut(
     loop {
         match attempt() {
             Ok(value) => {
-                backoff.succeeded();
+                backoff.failing.into_iter().for_each(|dependency| backoff.recovered(dependency));
                 return Ok(value);
             }
             Err(error) => backoff.failed(error, || claim.is_revoked())?,

@@ -198,7 +198,8 @@ impl<'s, 'e> Shift<'s, 'e> {
         let Engine { feed, table, cluster, .. } = &mut *self.engine;
         match outboxes::sweep(feed, table, cluster, |partition: &Partition| self.claim.partitions.contains(partition)) {
             Err(error) if error.remedy().is_none() => {
-                Ok(warn!("cannot delete spent outboxes, and will try later: {error}"))
+                warn!("cannot delete spent outboxes, and will try later: {error}");
+                Ok(())
             }
             other => other,
         }

@@ -20,10 +20,13 @@ use crate::{
     parse::{Reason, Sign, Skip, Stored, Tally},
 };
 
+/// How many rejections of one kind there were, and the first.
+type Group = (u64, Place, Box<Rejected>);
+
 pub struct Summary {
     most_rows: usize,
     first_rows: Vec<RecordBatch>,
-    groups: BTreeMap<(Reason, Option<String>), (u64, Place, Box<Rejected>)>,
+    groups: BTreeMap<(Reason, Option<String>), Group>,
     profile: Profile,
 }
 

@@ -99,7 +99,7 @@ class Chaos:
         status, log = self.replay.process.returncode, self.replay.log
         # The only excuse is an outage that it met while starting.
         assert status <= 0 or re.search(
-            "a test made the store fail|cannot reach Kafka|cannot (describe|list|read)", log
+            "a test made the store fail|cannot reach Kafka|cannot (describe|list|read|start)", log
         ), log
         self.replays[{0: "finished", 1: "started in an outage"}.get(status, "killed")] += 1
         self.replay = None

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 
-use crate::harness::{Case, check_any, compile, spec};
+use crate::harness::{Case, check_any};
 
 const SPICE: [&[u8]; 20] = [
     b"\"",
@@ -28,18 +28,6 @@ const SPICE: [&[u8]; 20] = [
     "\u{feff}".as_bytes(),
     b"#",
 ];
-/// Keys that change how any pipeline finds its records.
-const TWISTS: [&str; 9] = [
-    "",
-    "records = 'lines'",
-    "records = 'lines'\nheader = true",
-    "records = 'lines'\nrecord_start = '\\d'\ncomment = '#'",
-    "records = 'lines'\nescape = '\\'\ntrailing_delimiter = true",
-    "records = 'lines'\nencoding = 'shift_jis'\nskip_lines = 1",
-    "records = 'lines'\nencoding = 'utf-16be'",
-    "multiline = true\nmissing_fields = 'null'",
-    "escape = '\\'\ndelimiter_regex = '[,| ]+'",
-];
 
 fn mutate(rng: &mut Rng, messages: &[Vec<u8>]) -> Vec<u8> {
     let mut message =
@@ -61,11 +49,7 @@ fn mutated_cases_under_twisted_pipelines() {
     let mut tried = 0;
     for (seed, case) in (0..).zip(Case::all()) {
         let mut rng = Rng::with_seed(seed);
-        let valid = |keys: &String| {
-            spec(keys).is_some_and(|spec| deltasift::parse::Parser::compile(&spec, &Default::default()).is_ok())
-        };
-        for keys in TWISTS.iter().map(|twist| format!("{twist}\n{}", case.parse)).filter(valid) {
-            let mut parser = compile(&keys);
+        for (keys, mut parser) in case.twisted() {
             for _ in 0..100 {
                 let message = mutate(&mut rng, &case.messages());
                 let held = catch_unwind(AssertUnwindSafe(|| check_any(&mut parser, &message)));

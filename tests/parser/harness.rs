@@ -93,9 +93,22 @@ pub fn parse(parser: &mut Parser, message: &[u8]) -> Vec<Outcome> {
     record(parser, |parser, recorder| parser.parse(Some(message), &NOW, recorder))
 }
 
+/// Keys that change how any pipeline finds its records.
+const TWISTS: [&str; 9] = [
+    "",
+    "records = 'lines'",
+    "records = 'lines'\nheader = true",
+    "records = 'lines'\nrecord_start = '\\d'\ncomment = '#'",
+    "records = 'lines'\nescape = '\\'\ntrailing_delimiter = true",
+    "records = 'lines'\nencoding = 'shift_jis'\nskip_lines = 1",
+    "records = 'lines'\nencoding = 'utf-16be'",
+    "multiline = true\nmissing_fields = 'null'",
+    "escape = '\\'\ndelimiter_regex = '[,| ]+'",
+];
+
 #[derive(Deserialize)]
 pub struct Case {
-    pub parse: String,
+    parse: String,
     messages: Vec<String>,
     #[serde(default)]
     bytes: bool,
@@ -120,6 +133,12 @@ impl Case {
             .flat_map(|text| toml::from_str::<File>(text).unwrap().case)
             .filter(|case| !case.config_error)
             .collect()
+    }
+
+    /// The case's pipeline with each twist that it can take.
+    pub fn twisted(&self) -> impl Iterator<Item = (String, Parser)> {
+        let all = TWISTS.iter().map(|twist| format!("{twist}\n{}", self.parse));
+        all.filter_map(|keys| Parser::compile(&spec(&keys)?, &Destination::default()).ok().map(|parser| (keys, parser)))
     }
 
     pub fn messages(&self) -> Vec<Vec<u8>> {

@@ -136,9 +136,10 @@ fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Resul
             }
             Ok(seen <= limit)
         })?;
-        Ok(if seen == 0 && !json {
-            writeln!(out, "No pending dead letters.")?
-        })
+        if seen == 0 && !json {
+            writeln!(out, "No pending dead letters.")?;
+        }
+        Ok(())
     };
     if json { support::emit(show_all) } else { support::print(show_all) }
 }

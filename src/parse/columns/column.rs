@@ -1,6 +1,7 @@
 //! The one path from a field to a column: null, clean, convert, check.
 
 use super::{
+    Record,
     checks::{Checks, Constant},
     source::{Source, Text},
 };
@@ -13,7 +14,7 @@ use crate::{
         fields::{Dialect, Form},
         json,
         text::Nulls,
-        values::{Builder, Context, JsonReader, Node, Separators, SplitReader, Value},
+        values::{Builder, Context, JsonReader, Node, Scalar, Separators, SplitReader, Value},
     },
 };
 
@@ -29,6 +30,8 @@ pub struct Column {
     pub default: Option<Constant>,
     pub required: bool,
     pub greedy: bool,
+    /// It has no cleaning, checks, JSON or drift to count.
+    pub plain: bool,
 }
 
 /// How the cleaned text spells the value.
@@ -55,6 +58,33 @@ pub struct Scratch {
 }
 
 impl Column {
+    /// The text of a field that needs none of the steps but the null test and conversion, as most do not.
+    #[inline(always)]
+    pub fn plain_field<'r>(&self, record: &Record<'r>) -> Option<(&Scalar, &'r str)> {
+        let (Source::Field(at), Node::Scalar(scalar), true) = (&self.source, &self.node, self.plain) else {
+            return None;
+        };
+        let field = &record.fields.list[*at];
+        (field.form == Form::Bare && !field.escaped && record.fields.repeats.is_empty())
+            .then(|| (scalar, &record.text[field.range()]))
+    }
+
+    /// `read`, for a `plain_field`.
+    #[inline(always)]
+    pub fn read_plain(
+        &self,
+        scalar: &Scalar,
+        text: &str,
+        origin: &dyn Origin,
+        builder: &mut Builder,
+        scratch: &mut Scratch,
+    ) -> Result<bool, Fault> {
+        if self.nulls.has(text.as_bytes()) {
+            return Ok(false);
+        }
+        scalar.store(text, false, &mut Context { nulls: &self.nulls, origin, digits: &mut scratch.digits }, builder)
+    }
+
     /// Appends the value, or returns false for a null and appends nothing. A value that fails a check is appended
     /// all the same; after any other fault the builder must be cut back.
     #[inline]
@@ -100,8 +130,8 @@ impl Column {
                 JsonReader { context, text, unknown }.read(node, builder, tape).map(|()| builder.pop_null())
             }
             (Node::Scalar(scalar), Syntax::Plain | Syntax::Json) => scalar
-                .read(text, field.form == Form::Member && form == Form::Bare, context)
-                .map(|value| value.map(|value| builder.push(value)).is_none()),
+                .store(text, field.form == Form::Member && form == Form::Bare, context, builder)
+                .map(|stored| !stored),
             (Node::Scalar(scalar), _) => json::validate(text.as_bytes(), tape)
                 .and_then(|()| scalar.bytes(text.as_bytes()))
                 .map(|value| builder.push(value))

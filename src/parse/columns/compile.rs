@@ -98,6 +98,7 @@ impl Compiler<'_> {
             default: own.default.as_ref().map(|literal| Constant::compile("default", literal, &node)).transpose()?,
             on_error: own.on_error,
             greedy: own.greedy,
+            plain: !own.greedy && !own.json && checks.is_none() && own.clean.is_empty() && shared.is_empty(),
             required: own.required
                 || !own.drop
                     && self.destination.not_null.iter().any(|name| name.to_lowercase() == own.name.to_lowercase()),

@@ -132,9 +132,23 @@ impl Columns {
         let mut exploded_bytes = 0;
         for index in 0..self.columns.len() {
             let before = self.bytes;
-            match self.convert(index, record) {
+            let converted = match self.columns[index].plain_field(record) {
+                Some((scalar, text)) => {
+                    self.bytes += text.len() + 4;
+                    self.columns[index].read_plain(
+                        scalar,
+                        text,
+                        record.origin,
+                        &mut self.builders[index],
+                        &mut self.scratch,
+                    )
+                }
+                None => self.convert(index, record),
+            };
+            match converted {
                 Ok(true) => (),
-                other => self.settle(index, mark.rows, other, record)?,
+                Ok(false) => self.settle(index, mark.rows, None, record)?,
+                Err(fault) => self.settle(index, mark.rows, Some(fault), record)?,
             }
             if self.output.exploded == Some(index) {
                 exploded_bytes = self.bytes - before;
@@ -155,7 +169,7 @@ impl Columns {
     }
 
     /// Like `Column::read`, for whatever source the column has.
-    #[inline]
+    #[inline(never)]
     fn convert(&mut self, index: usize, record: &Record<'_>) -> Result<bool, Fault> {
         let Self { columns, builders, dialect, scratch, joined, signs, bytes, .. } = self;
         let (column, (earlier, later)) = (&columns[index], builders.split_at_mut(index));
@@ -223,25 +237,21 @@ impl Columns {
     }
 
     /// Deals with a null or a fault, as `default`, `required` and `on_error` say.
-    fn settle(
-        &mut self,
-        index: usize,
-        row: usize,
-        result: Result<bool, Fault>,
-        record: &Record<'_>,
-    ) -> Result<(), Refusal> {
+    fn settle(&mut self, index: usize, row: usize, fault: Option<Fault>, record: &Record<'_>) -> Result<(), Refusal> {
         let (column, builder) = (&self.columns[index], &mut self.builders[index]);
         let field = if let Source::Field(at) = column.source { Some(record.fields.list[at]) } else { None };
         let reject = |fault: Fault| Refusal::Rejected(locate(fault, field).in_column(Some(index)));
-        let (sign, stored) = match (result, column.on_error) {
-            (Ok(_), _) => (Sign::Null, column.store_null(builder, None)),
-            (Err(fault), OnError::Warn) if fault.reason == Reason::FailedCheck => (Sign::Warned, Ok(())),
-            (Err(fault), OnError::Skip) if fault.reason == Reason::FailedCheck => return Err(Refusal::Filtered(index)),
-            (Err(fault), OnError::Null) if fault.reason != Reason::TooLarge => {
+        let (sign, stored) = match (fault, column.on_error) {
+            (None, _) => (Sign::Null, column.store_null(builder, None)),
+            (Some(fault), OnError::Warn) if fault.reason == Reason::FailedCheck => (Sign::Warned, Ok(())),
+            (Some(fault), OnError::Skip) if fault.reason == Reason::FailedCheck => {
+                return Err(Refusal::Filtered(index));
+            }
+            (Some(fault), OnError::Null) if fault.reason != Reason::TooLarge => {
                 builder.truncate(row);
                 (Sign::Nulled, column.store_null(builder, Some(fault)))
             }
-            (Err(fault), _) => return Err(reject(fault)),
+            (Some(fault), _) => return Err(reject(fault)),
         };
         self.signs.push((Some(index), sign, 1));
         stored.map_err(reject)

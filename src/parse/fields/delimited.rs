@@ -155,6 +155,11 @@ impl Reader<'_> {
                 return Ok(Count::Few(position));
             }
             let field = match (&slot.shape, self.delimiter) {
+                (Shape::Plain, Some(delimiter)) if !scan.at_quote() => {
+                    // Stored at once, the commonest field never passes through a `Result` in memory.
+                    slot.store(scan.bare(delimiter), fields);
+                    continue;
+                }
                 (Shape::Plain, Some(delimiter)) => scan.field(delimiter, &slot.nulls),
                 (Shape::Greedy, Some(delimiter)) => return self.greedy(slots, position, delimiter, scan, fields),
                 (Shape::Enclosed(open, close), Some(delimiter)) => {

@@ -65,12 +65,12 @@ impl<'a> Scan<'a> {
     }
 
     /// One field, quoted or not, and the delimiter after it.
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self, delimiter: &Needle, nulls: &Nulls) -> Result<Field, Fault> {
         if self.at_quote() { self.quoted_field(delimiter, nulls) } else { Ok(self.bare(delimiter)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at_quote(&self) -> bool {
         self.quote.is_some_and(|quote| quote.starts(self.rest()).is_some())
     }
@@ -95,21 +95,28 @@ impl<'a> Scan<'a> {
     }
 
     /// A field in which quotes are data, and the delimiter after it.
-    #[inline]
+    #[inline(always)]
     pub fn bare(&mut self, delimiter: &Needle) -> Field {
-        let (start, mut from, mut escaped) = (self.at, self.at, false);
+        let start = self.at;
+        let (stop, escaped) = match self.escape {
+            None => (delimiter.find(&self.text[..self.end], start), false),
+            Some(_) => self.find_past_escaped_breaks(delimiter),
+        };
+        self.more = stop.is_some();
+        let stop = stop.unwrap_or(self.end..self.end);
+        self.at = stop.end;
+        Field { escaped, ..Field::new(start..stop.start, Form::Bare) }
+    }
+
+    fn find_past_escaped_breaks(&mut self, delimiter: &Needle) -> (Option<Range<usize>>, bool) {
+        let (mut from, mut escaped) = (self.at, false);
         loop {
-            let found = self.find(delimiter, from..self.end);
+            let (found, line) = (self.find(delimiter, from..self.end), self.end);
             escaped |= found.escaped;
-            let line = self.end;
-            if found.dangling && self.next_line() {
-                from = after_break(self.text, line);
-                continue;
+            if !(found.dangling && self.next_line()) {
+                return (found.at, escaped);
             }
-            self.more = found.at.is_some();
-            let stop = found.at.unwrap_or(line..line);
-            self.at = stop.end;
-            return Field { escaped, ..Field::new(start..stop.start, Form::Bare) };
+            from = after_break(self.text, line);
         }
     }
 
@@ -167,7 +174,7 @@ impl<'a> Scan<'a> {
     }
 
     /// The first match in `range` that is not escaped.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, needle: &Needle, range: Range<usize>) -> Found {
         let at = needle.find(&self.text[..range.end], range.start);
         match self.escape {

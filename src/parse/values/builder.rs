@@ -199,10 +199,10 @@ impl Builder {
         let nulls = (!self.nulls.is_empty()).then(|| {
             let mut valid = vec![true; self.len()];
             self.nulls.drain(..).for_each(|row| valid[row] = false);
-            NullBuffer::from(valid)
+            NullBuffer::new(bits(&valid))
         });
         match (&mut self.data, kind) {
-            (Data::Boolean(values), _) => Arc::new(BooleanArray::new(BooleanBuffer::from(take(values)), nulls)),
+            (Data::Boolean(values), _) => Arc::new(BooleanArray::new(bits(&take(values)), nulls)),
             (Data::Int(values), DataType::Int8) => narrow::<Int8Type, _>(values, |value| value as i8, nulls),
             (Data::Int(values), DataType::Int16) => narrow::<Int16Type, _>(values, |value| value as i16, nulls),
             (Data::Int(values), DataType::Int32) => narrow::<Int32Type, _>(values, |value| value as i32, nulls),
@@ -243,6 +243,10 @@ fn offset(length: usize) -> i32 {
 #[inline]
 fn span(offsets: &[i32], row: usize) -> Range<usize> {
     offsets[row] as usize..offsets[row + 1] as usize
+}
+
+fn bits(values: &[bool]) -> BooleanBuffer {
+    BooleanBuffer::collect_bool(values.len(), |at| values[at])
 }
 
 /// Leaves room for a next batch of about the same size.

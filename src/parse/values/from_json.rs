@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, Peek};
 
-use super::{Builder, Context, Node, Scalar, close_map};
+use super::{Builder, Context, Node, Scalar, Value, close_map};
 use crate::parse::{Reason, fault::Fault, json};
 
 pub struct JsonReader<'a, 'c> {
@@ -28,7 +28,7 @@ impl JsonReader<'_, '_> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(
         &mut self,
         json: &mut Jiter<'_>,
@@ -38,6 +38,14 @@ impl JsonReader<'_, '_> {
         depth: usize,
     ) -> Result<(), Fault> {
         match node {
+            Node::Scalar(scalar) if next.is_num() && scalar.takes_json_floats(self.context.nulls) => {
+                // Finding a number's end and then converting its text would read it twice.
+                match json.known_float(next)? {
+                    value if value.is_finite() => builder.push(Value::Float(value)),
+                    _ => return Err(Fault::new(Reason::InvalidValue, "a number is out of range for a double")),
+                }
+                Ok(())
+            }
             Node::Scalar(scalar) if next != Peek::Null => self.scalar(json, next, scalar, builder),
             _ => self.nested(json, next, node, builder, depth),
         }
@@ -58,7 +66,10 @@ impl JsonReader<'_, '_> {
             _ => {
                 json::skip(json, next, 0)?;
                 match &self.text[start..json.current_index()] {
-                    null if self.context.nulls.has(null.as_bytes()) => return Ok(builder.push_null()),
+                    null if self.context.nulls.has(null.as_bytes()) => {
+                        builder.push_null();
+                        Ok(())
+                    }
                     text => scalar.append(text, true, self.context, builder),
                 }
             }

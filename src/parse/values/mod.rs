@@ -65,9 +65,8 @@ impl Scalar {
     /// Converts an element of a nested value, and stores it.
     #[inline]
     fn append(&self, text: &str, plain: bool, context: &mut Context<'_>, builder: &mut Builder) -> Result<(), Fault> {
-        match self.read(text, plain, context)? {
-            Some(value) => builder.push(value),
-            None => builder.push_null(),
+        if !self.store(text, plain, context, builder)? {
+            builder.push_null();
         }
         Ok(())
     }
@@ -75,11 +74,8 @@ impl Scalar {
     /// Converts a map's key, and stores it. `pairs` is the map's only child.
     #[inline]
     fn append_key(&self, text: &str, context: &mut Context<'_>, pairs: &mut Builder) -> Result<(), Fault> {
-        let key = self
-            .read(text, false, context)?
-            .ok_or_else(|| Fault::about(Reason::InvalidValue, text, "is null, which a map's key cannot be"))?;
-        pairs.children()[0].push(key);
-        Ok(())
+        self.read(text, false, context, |key| pairs.children()[0].push(key))?
+            .ok_or_else(|| Fault::about(Reason::InvalidValue, text, "is null, which a map's key cannot be"))
     }
 }
 

@@ -1,9 +1,9 @@
 //! The one converter for each scalar type. Every format and every nested value comes through here.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, convert::identity};
 
 use super::{
-    Invalid,
+    Builder, Invalid,
     number::{self, Style, Surplus},
     time::{Target, Time},
     zone::Zone,
@@ -97,24 +97,59 @@ impl Scalar {
         self.partition = Some(escaped_length(name.as_bytes()));
     }
 
+    /// Appends the value, or returns false for a null and appends nothing.
+    #[inline(always)]
+    pub fn store(
+        &self,
+        text: &str,
+        plain: bool,
+        context: &mut Context<'_>,
+        builder: &mut Builder,
+    ) -> Result<bool, Fault> {
+        self.read(text, plain, context, |value| builder.push(value)).map(|stored| stored.is_some())
+    }
+
+    /// Whether a JSON number can skip its text, being a double that no spelling of null could match.
+    pub fn takes_json_floats(&self, nulls: &Nulls) -> bool {
+        matches!(self.kind, Kind::Float { single: false }) && !nulls.any_numeric()
+    }
+
     /// Converts a field, or finds that it is null. A JSON number is `plain` whatever the column's style.
-    #[inline]
-    pub fn read<'t>(&self, text: &'t str, plain: bool, context: &mut Context<'_>) -> Result<Option<Value<'t>>, Fault> {
+    /// The value goes to `take` rather than being returned, so that it stays in registers.
+    #[inline(always)]
+    pub fn read<'t, T>(
+        &self,
+        text: &'t str,
+        plain: bool,
+        context: &mut Context<'_>,
+        take: impl FnOnce(Value<'t>) -> T,
+    ) -> Result<Option<T>, Fault> {
+        let invalid = |complaint| Fault::about(Reason::InvalidValue, text, complaint);
         if matches!(self.kind, Kind::Text) {
-            return self.bytes(text.as_bytes()).map(Some);
+            return Ok(Some(take(self.bytes(text.as_bytes())?)));
         }
-        let trimmed = trim_value(text);
+        let mut trimmed = trim_value(text);
         if trimmed.is_empty() || context.nulls.has(trimmed.as_bytes()) {
             return Ok(None);
         }
-        let value = match self.style.as_ref().filter(|_| !plain) {
-            None => self.convert(trimmed, context.origin),
-            Some(style) => style.plain(trimmed, context.digits).and_then(|plain| self.convert(plain, context.origin)),
-        };
-        value.map(Some).map_err(|complaint| Fault::about(Reason::InvalidValue, text, complaint))
+        if let Some(style) = self.style.as_ref().filter(|_| !plain) {
+            trimmed = style.plain(trimmed, context.digits).map_err(invalid)?;
+        }
+        Ok(Some(match &self.kind {
+            Kind::Integer { least, most } => {
+                take(Value::Int(number::integer(trimmed, *least, *most).map_err(invalid)?))
+            }
+            Kind::Float { single } => take(Value::Float(number::float(trimmed, *single).map_err(invalid)?)),
+            Kind::Decimal { scale, limit, surplus } => {
+                take(Value::Decimal(number::decimal(trimmed, *scale, *limit, *surplus).map_err(invalid)?))
+            }
+            Kind::Time(time) => take(Value::Int(time.read(trimmed, context.origin).map_err(invalid)?)),
+            Kind::Boolean => take(Value::Boolean(boolean(trimmed).map_err(invalid)?)),
+            Kind::Text => unreachable!("text is not converted"),
+        }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bytes<'t>(&self, bytes: &'t [u8]) -> Result<Value<'t>, Fault> {
         match self.partition {
             Some(_) if bytes.is_empty() => {
@@ -133,27 +168,13 @@ impl Scalar {
         let mut context = Context { nulls: Nulls::NONE, origin, digits };
         let standard = match &self.kind {
             Kind::Time(time) => time.for_literals().read(text, origin).ok().map(Value::Int),
-            _ => self.read(text, true, &mut context).ok().flatten(),
+            _ => self.read(text, true, &mut context, identity).ok().flatten(),
         };
         match standard {
             Some(value) => Ok(value),
             None => self
-                .read(text, false, &mut context)?
+                .read(text, false, &mut context, identity)?
                 .ok_or_else(|| Fault::about(Reason::InvalidValue, text, "is not a value")),
-        }
-    }
-
-    #[inline]
-    fn convert(&self, text: &str, origin: &dyn Origin) -> Result<Value<'static>, Invalid> {
-        match &self.kind {
-            Kind::Integer { least, most } => number::integer(text, *least, *most).map(Value::Int),
-            Kind::Float { single } => number::float(text, *single).map(Value::Float),
-            Kind::Decimal { scale, limit, surplus } => {
-                number::decimal(text, *scale, *limit, *surplus).map(Value::Decimal)
-            }
-            Kind::Time(time) => time.read(text, origin).map(Value::Int),
-            Kind::Boolean => boolean(text).map(Value::Boolean),
-            Kind::Text => unreachable!("text is not converted"),
         }
     }
 }
