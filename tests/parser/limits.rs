@@ -46,6 +46,15 @@ fn a_record_of_nothing_but_brackets() {
 }
 
 #[test]
+fn spaces_under_a_regex_delimiter() {
+    let record = format!("\"x\"{}", " ".repeat(1 << 20));
+    assert_eq!(
+        reasons(&format!("delimiter_regex = '\\s*,\\s*'\n{TWO}"), record.as_bytes()),
+        [(Reason::TooFewFields, 1)]
+    );
+}
+
+#[test]
 fn a_million_broken_quotes() {
     assert_eq!(
         reasons(&format!("records = 'lines'\n{TWO}"), "1,\"open\n".repeat(1_000_000).as_bytes()),

@@ -44,7 +44,7 @@ fn value(rng: &mut Rng, kind: &str) -> (Value, String) {
 impl Dialect {
     fn write(&self, rng: &mut Rng, text: &str, is_json: bool) -> String {
         let special = |c: char| self.delimiter.contains(c) || c == self.quote || "\r\n \t\\".contains(c);
-        if is_json && !self.pairs && (self.escapes || rng.bool()) {
+        if is_json && (self.escapes || rng.bool()) {
             text.to_owned()
         } else if self.escapes && !text.is_empty() {
             text.chars().map(|c| if special(c) { format!("\\{c}") } else { c.into() }).collect()

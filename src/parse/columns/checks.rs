@@ -26,7 +26,7 @@ impl Constant {
             return Err(Problem::at(key, format!("`{key}` is not for arrays, maps and structs")));
         };
         let converted = match scalar
-            .literal(&literal.0)
+            .literal(&literal.0, matches!(key, "min" | "max"))
             .map_err(|fault| Problem::at(key, format!("`{key}`: {}", fault.message)))?
         {
             Value::Boolean(value) => Some(Value::Boolean(value)),

@@ -97,7 +97,7 @@ impl Column {
         scratch: &mut Scratch,
     ) -> Result<bool, Fault> {
         let Scratch { resolved, cleaned, element, digits, tape, unknown } = scratch;
-        let Text { raw, mut form, escaped } = field;
+        let Text { raw, mut form, mut escaped } = field;
         let (mut text, mut is_json) = (raw, matches!(self.syntax, Syntax::Json));
         if form == Form::Member {
             let spelled_inside =
@@ -113,21 +113,30 @@ impl Column {
         if form == Form::Bare && self.nulls.has(raw.as_bytes()) {
             return Ok(false);
         }
-        if escaped {
-            text = dialect.resolve(raw, form == Form::Quoted, matches!(self.syntax, Syntax::Split(_)), resolved);
+        // A nested member is JSON already, so its strings are cleaned and its keys and syntax are not.
+        let cleans_inside = is_json && field.form == Form::Member && form == Form::Bare;
+        let (whole, inside) = if cleans_inside { (None, Some(cleaned)) } else { (Some(cleaned), None) };
+        match &self.syntax {
+            _ if !escaped => (),
+            Syntax::Json | Syntax::JsonText if form == Form::Bare => (),
+            syntax => {
+                escaped = matches!(syntax, Syntax::Split(separators) if self.splits_before_resolving(raw, form, dialect, separators)?);
+                text = dialect.resolve(raw, form == Form::Quoted, escaped, resolved);
+            }
         }
-        if !self.cleaner.is_empty()
-            && let Some(changed) = self.cleaner.run(text, cleaned)?
+        if let Some(buffers) = whole.filter(|_| !self.cleaner.is_empty())
+            && let Some(changed) = self.cleaner.run(text, buffers)?
         {
             if form == Form::Bare && self.nulls.has(changed.as_bytes()) {
                 return Ok(false);
             }
             text = changed;
         }
+        let cleaning = inside.filter(|_| !self.cleaner.is_empty()).map(|buffers| (&self.cleaner, buffers));
         let context = &mut Context { nulls: &self.nulls, origin, digits };
         let converted = match (&self.node, &self.syntax) {
             (node, _) if is_json => {
-                JsonReader { context, text, unknown }.read(node, builder, tape).map(|()| builder.pop_null())
+                JsonReader { context, text, unknown, cleaning }.read(node, builder, tape).map(|()| builder.pop_null())
             }
             (Node::Scalar(scalar), Syntax::Plain | Syntax::Json) => scalar
                 .store(text, field.form == Form::Member && form == Form::Bare, context, builder)
@@ -151,6 +160,36 @@ impl Column {
             checks.test(builder.get(builder.len() - 1), Some(text))?;
         }
         Ok(!is_null)
+    }
+
+    /// Whether a nested field keeps its escapes until it is split, as it must if they hide a separator. Cleaning then
+    /// sees them, which is refused where it would change the result.
+    fn splits_before_resolving(
+        &self,
+        raw: &str,
+        form: Form,
+        dialect: &Dialect,
+        separators: &Separators,
+    ) -> Result<bool, Fault> {
+        if self.cleaner.is_empty() {
+            return Ok(true);
+        }
+        if !dialect.escapes_any(raw, &separators.needles) {
+            return Ok(false);
+        }
+        let resolve = |text: &str, quoted, keep| dialect.resolve(text, quoted, keep, &mut String::new()).to_owned();
+        let clean = |text: String| {
+            self.cleaner.run(&text, &mut Default::default()).map(|changed| changed.unwrap_or(&text).to_owned())
+        };
+        let [kept, resolved] = [true, false].map(|keep| clean(resolve(raw, form == Form::Quoted, keep)));
+        match resolve(&kept?, false, false) == resolved? {
+            true => Ok(true),
+            false => Err(Fault::about(
+                Reason::InvalidValue,
+                raw,
+                "has an escaped separator, and `clean` would change its escapes",
+            )),
+        }
     }
 
     /// Appends a value that was never text.

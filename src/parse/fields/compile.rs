@@ -80,6 +80,9 @@ impl Splitter {
     pub fn compile(spec: &ParseSpec, dialect: &Dialect, wanted: &[Wanted]) -> Result<Self, Problem> {
         let undelimited = matches!(spec.format, Format::Regex | Format::Json);
         let no_delimiters = r#"has no meaning with format = "regex" or "json""#;
+        let assign = spec.assign.as_deref().unwrap_or("=");
+        let same_as_assign =
+            spec.delimiter.as_ref().map_or(assign == ",", |list| list.iter().any(|text| text == assign));
         let breaks = spec.delimiter.iter().flat_map(|list| list.iter()).any(|text| text.contains(['\n', '\r']));
         refuse([
             ("columns", wanted.is_empty(), "needs at least one column that takes a field"),
@@ -103,6 +106,7 @@ impl Splitter {
                 r#"is "regex", which needs a `pattern`"#,
             ),
             ("assign", spec.assign.is_some() && spec.format != Format::KeyValue, r#"needs format = "key_value""#),
+            ("assign", spec.format == Format::KeyValue && same_as_assign, "is also the `delimiter`"),
             (
                 "header",
                 spec.header && spec.format != Format::Delimited,
@@ -118,7 +122,7 @@ impl Splitter {
         Ok(match spec.format {
             Format::Delimited | Format::Fixed => Self::Delimited(Delimited::new(spec, delimiters, wanted)),
             Format::KeyValue => {
-                let assign = dialect.separator("assign", spec.assign.as_deref().unwrap_or("="))?;
+                let assign = dialect.separator("assign", assign)?;
                 Self::KeyValue(KeyValue::new(delimiters, assign, spec.bare_words, wanted))
             }
             Format::Regex => Self::Pattern(Pattern::compile(spec.pattern.as_deref().unwrap_or_default(), wanted)?),

@@ -43,6 +43,18 @@ impl Dialect {
         Needle::literal(key, text)
     }
 
+    /// Whether an escape in `raw` stands before a quote or one of the separators.
+    pub fn escapes_any(&self, raw: &str, separators: &[Needle]) -> bool {
+        let afters = self
+            .escape
+            .iter()
+            .flat_map(|(escape, _)| raw.match_indices(*escape))
+            .map(|(at, escape)| &raw.as_bytes()[at + escape.len()..]);
+        afters
+            .into_iter()
+            .any(|after| separators.iter().chain(self.quote()).any(|needle| needle.starts(after).is_some()))
+    }
+
     /// Writes `raw` with doubled quotes made single, and escapes resolved unless a later stage is to do that.
     pub fn resolve<'o>(&self, raw: &str, quoted: bool, keep_escapes: bool, out: &'o mut String) -> &'o str {
         let quote = self.quote.as_ref().filter(|_| quoted).map(|(quote, _)| *quote);

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Field, Fields, Form, Needle, Scan, Wanted, no_match};
+use super::{Field, Fields, Form, Needle, Scan, Shape, Wanted, no_match};
 use crate::{
     config::BareWords,
     parse::{Reason, fault::Fault, text::Nulls},
@@ -155,14 +155,19 @@ impl KeyValue {
     pub fn split(&self, alternative: usize, scan: &mut Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
         let syntax =
             PairSyntax { delimiter: &self.delimiters[alternative], assign: &self.assign, bare_words: self.bare_words };
-        let (mut known, mut stray) = (false, None);
+        let (mut known, mut stray, tape) = (false, None, &mut Vec::new());
         loop {
             match syntax.next(scan) {
                 Entry::Key(key) => match self.look_up(scan, key) {
                     Some((index, wanted)) => {
-                        let value = syntax
-                            .value(scan, &wanted.nulls, &[])
-                            .map_err(|fault| fault.in_column(Some(wanted.column)))?;
+                        let value = match wanted.shape {
+                            Shape::Json { .. } => {
+                                scan.skip_spaces(syntax.delimiter);
+                                scan.json(syntax.delimiter, &wanted.nulls, tape)
+                            }
+                            _ => syntax.value(scan, &wanted.nulls, &[]),
+                        };
+                        let value = value.map_err(|fault| fault.in_column(Some(wanted.column)))?;
                         fields.add(*index, value);
                         known = true;
                     }

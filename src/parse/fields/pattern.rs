@@ -35,7 +35,8 @@ impl Pattern {
         Ok(Self { groups, locations: regex.capture_locations(), regex })
     }
 
-    pub fn split(&mut self, scan: &Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
+    pub fn split(&mut self, scan: &mut Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
+        scan.take_escaped_lines();
         if self.regex.captures_read(&mut self.locations, scan.rest()).is_none() {
             return Err(Fault::new(Reason::NoMatch, "the record does not match `pattern`"));
         }

@@ -168,8 +168,18 @@ impl<'a> Scan<'a> {
 
     #[inline]
     pub fn skip_spaces(&mut self, delimiter: &Needle) {
-        while self.rest().first() == Some(&b' ') && delimiter.starts(self.rest()).is_none() {
-            self.at += 1;
+        if self.rest().first() == Some(&b' ') {
+            let stop = delimiter.find(&self.text[..self.end], self.at).map_or(self.end, |found| found.start);
+            self.at = (self.at..stop).find(|at| self.text[*at] != b' ').unwrap_or(stop);
+        }
+    }
+
+    /// Takes the lines that escapes join to the record, for a format that reads it all at once.
+    pub fn take_escaped_lines(&mut self) {
+        let mut from = self.at;
+        while self.escapes_in(from..self.end).dangling {
+            from = after_break(self.text, self.end);
+            self.next_line();
         }
     }
 

@@ -54,13 +54,9 @@ impl Names {
 
     /// Whether the record starts with the first column's name, which is worth splitting it to learn more.
     pub fn opens(&self, record: &str, dialect: &Dialect) -> bool {
-        let record = record.trim_start_matches(OUTER);
-        let record = &record[dialect.quote().and_then(|quote| quote.starts(record.as_bytes())).unwrap_or(0)..];
-        let starts = |name: &String| {
-            record.trim_start().chars().flat_map(char::to_lowercase).take(name.chars().count()).eq(name.chars())
-        };
         let optional = self.wanted.iter().take_while(|field| field.optional).count();
-        self.wanted.len() > 1 && self.spellings.iter().take(optional + 1).flatten().any(starts)
+        self.wanted.len() > 1
+            && self.spellings.iter().take(optional + 1).flatten().any(|name| starts_with(record, name, dialect))
     }
 
     /// Whether `found` are the columns' names in order, with or without the optional ones.
@@ -112,6 +108,15 @@ impl Names {
             false => Err(Fault::new(Reason::BadHeader, format!("the header names no column; {}", describe(found)))),
         }
     }
+}
+
+/// Whether the record starts with the name, past spaces and a quote and ignoring case.
+#[inline]
+pub fn starts_with(record: &str, name: &str, dialect: &Dialect) -> bool {
+    let record = record.trim_start_matches(OUTER);
+    let record = &record[dialect.quote().and_then(|quote| quote.starts(record.as_bytes())).unwrap_or(0)..];
+    let mut letters = record.trim_start().chars().flat_map(char::to_lowercase);
+    name.chars().all(|letter| letters.next() == Some(letter))
 }
 
 pub fn normal(name: &str) -> String {

@@ -17,6 +17,8 @@ use crate::{
     },
 };
 
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
 pub enum Verdict {
     /// Its row is the last in the columns.
     Accepted,
@@ -74,6 +76,7 @@ impl<'a> Candidate<'a> {
 #[derive(Debug, Clone)]
 struct Heading {
     text: Vec<u8>,
+    names: Vec<String>,
     fault: Option<Fault>,
 }
 
@@ -118,7 +121,7 @@ impl Judge {
                         "two of the delimiters fit the record, and give different values",
                     );
                     return Judged {
-                        end: best.end.min(next.end),
+                        end: best.end.max(next.end),
                         starved,
                         verdict: Verdict::Rejected(fault),
                         fits: true,
@@ -203,12 +206,9 @@ impl Judge {
     /// Whether the record spells the columns' names, or repeats its message's header.
     #[inline]
     fn is_header(&self, alternative: usize, text: &str, was_split: bool) -> bool {
-        if self.heading.as_ref().is_some_and(|heading| {
-            heading.fault.is_none() && heading.text == text.trim_start_matches('\u{feff}').as_bytes()
-        }) {
-            return self.fields.list.len() > 1;
-        }
-        if !self.names.might_open(text.as_bytes()) || !self.names.opens(text, &self.dialect) {
+        let above = self.heading.as_ref().map(|heading| heading.names.as_slice()).filter(|names| names.len() > 1);
+        let like_above = above.is_some_and(|names| header::starts_with(text, &names[0], &self.dialect));
+        if !(like_above || self.names.might_open(text.as_bytes()) && self.names.opens(text, &self.dialect)) {
             return false;
         }
         let found = match (&self.splitter, self.splitter.delimiters().get(alternative)) {
@@ -229,11 +229,12 @@ impl Judge {
                 .collect(),
             _ => Vec::new(),
         };
-        self.names.spelled_by(&found)
+        self.names.spelled_by(&found) || above == Some(&found)
     }
 
-    /// Takes the record at the start of the candidate as the header of those after it.
-    pub fn adopt_header(&mut self, candidate: &Candidate<'_>) -> Judged {
+    /// Takes the record at the start of the candidate as the header of those after it. A later one that lacks a column
+    /// is only skipped.
+    pub fn adopt_header(&mut self, candidate: &Candidate<'_>, first_in_message: bool) -> Judged {
         let known = self
             .heading
             .as_ref()
@@ -245,22 +246,34 @@ impl Judge {
         }
         let mut attempts = self.splitter.delimiters().iter().map(|delimiter| {
             let mut scan = candidate.scan(&self.dialect);
+            scan.at = if scan.rest().starts_with(BOM) { BOM.len() } else { 0 };
             let names = if scan.end > MAX_RECORD {
                 Err(too_large())
             } else {
                 self.names.read(&mut scan, delimiter, &self.dialect)
             };
             judged.starved |= scan.starved;
-            (if names.is_ok() { scan.end } else { candidate.end }, names.and_then(|names| self.names.arrange(&names)))
+            (
+                if names.is_ok() { scan.end } else { candidate.end },
+                names.and_then(|names| Ok((self.names.arrange(&names)?, names))),
+            )
         });
         let first = attempts.next().expect("a delimited format has a delimiter");
         let (end, layout) =
             if first.1.is_ok() { first } else { attempts.find(|(_, layout)| layout.is_ok()).unwrap_or(first) };
-        let fault = layout.map(|layout| self.splitter.arrange(layout)).err();
-        if let Some(fault) = &fault {
-            judged.verdict = Verdict::Rejected(fault.clone());
+        let text = candidate.text[..end].to_vec();
+        match layout {
+            Ok((layout, names)) => {
+                self.splitter.arrange(layout);
+                self.heading = Some(Heading { text, names, fault: None });
+            }
+            Err(fault) => {
+                judged.verdict = Verdict::Rejected(fault.clone());
+                if first_in_message {
+                    self.heading = Some(Heading { text, names: Vec::new(), fault: Some(fault) });
+                }
+            }
         }
-        self.heading = Some(Heading { text: candidate.text[..end].to_vec(), fault });
         Judged { end, ..judged }
     }
 }

@@ -82,12 +82,10 @@ impl RecordReader {
         let mut progress = Progress { lines: document.line - 1, wants_header, ..Progress::default() };
         if let Some((original, decoded)) = header {
             if wants_header {
-                self.judge.adopt_header(&Candidate::new(
-                    &decoded,
-                    0..decoded.text.len(),
-                    document.envelope,
-                    document.origin,
-                ));
+                self.judge.adopt_header(
+                    &Candidate::new(&decoded, 0..decoded.text.len(), document.envelope, document.origin),
+                    true,
+                );
             }
             (progress.header, progress.wants_header) = (Some(original.to_vec()), false);
         }
@@ -130,13 +128,14 @@ impl RecordReader {
                 self.reject(&fault, line, document.decoded.original(at..end), Some(excerpt), record, sink);
             } else if is_header {
                 // Files that were joined may each have their own order of fields.
-                self.judge.adopt_header(&Candidate::new(
-                    &document.decoded,
-                    at..end,
-                    document.envelope,
-                    document.origin,
-                ));
-                if progress.header.replace(document.decoded.original(at..end).to_vec()).is_none() {
+                let (first, candidate) = (
+                    progress.header.is_none(),
+                    Candidate::new(&document.decoded, at..end, document.envelope, document.origin),
+                );
+                if first || matches!(self.judge.adopt_header(&candidate, false).verdict, Verdict::Skipped(_)) {
+                    progress.header = Some(document.decoded.original(at..end).to_vec());
+                }
+                if first {
                     progress.top_lines = progress.lines;
                 }
             }
@@ -207,7 +206,7 @@ impl RecordReader {
         }
         let before = self.judge.columns.mark();
         let mut judged =
-            if progress.wants_header { self.judge.adopt_header(&record) } else { self.judge.judge(&record) };
+            if progress.wants_header { self.judge.adopt_header(&record, true) } else { self.judge.judge(&record) };
         let end = at + judged.end;
         if progress.wants_header && matches!(judged.verdict, Verdict::Rejected(_)) {
             // The records under a bad header are rejected in its place, and each keeps it.

@@ -3,13 +3,15 @@
 use jiter::{Jiter, Peek};
 
 use super::{Builder, Context, Node, Scalar, Value, close_map};
-use crate::parse::{Reason, fault::Fault, json};
+use crate::parse::{Reason, clean::Cleaner, fault::Fault, json};
 
 pub struct JsonReader<'a, 'c> {
     pub context: &'a mut Context<'c>,
     pub text: &'a str,
     /// Counts the keys that no struct field wanted.
     pub unknown: &'a mut usize,
+    /// For each string, if the text as a whole was not cleaned.
+    pub cleaning: Option<(&'a Cleaner, &'a mut [String; 2])>,
 }
 
 impl JsonReader<'_, '_> {
@@ -61,7 +63,12 @@ impl JsonReader<'_, '_> {
     ) -> Result<(), Fault> {
         let start = json.current_index();
         let appended = match next {
-            Peek::String => scalar.append(json.known_str()?, false, self.context, builder),
+            Peek::String => {
+                let text = json.known_str()?;
+                let cleaned =
+                    self.cleaning.as_mut().map_or(Ok(None), |(cleaner, buffers)| cleaner.run(text, buffers))?;
+                scalar.append(cleaned.unwrap_or(text), false, self.context, builder)
+            }
             Peek::Array | Peek::Object => Err(mismatch(next, "a single value")),
             _ => {
                 json::skip(json, next, 0)?;

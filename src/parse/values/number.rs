@@ -149,7 +149,8 @@ impl Style {
                 }
                 symbol => Ok(symbol),
             };
-        let mark = symbol("decimal_mark", &column.decimal_mark)?.unwrap_or('.');
+        let usual = if column.grouping.as_deref() == Some(".") { ',' } else { '.' };
+        let mark = symbol("decimal_mark", &column.decimal_mark)?.unwrap_or(usual);
         let grouping = match symbol("grouping", &column.grouping)? {
             Some(same) if same == mark => {
                 return Err(Problem::at("grouping", "`grouping` is also the decimal mark")

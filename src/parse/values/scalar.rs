@@ -19,6 +19,7 @@ use crate::{
 
 /// The longest name that file systems give a folder.
 const MAX_FOLDER_NAME: usize = 255;
+const TOO_FINE: Surplus = Surplus::Refuse("has more decimal places than the column");
 
 /// Integers, dates and times are all `Int`, and strings and binary both `Bytes`.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -80,11 +81,7 @@ impl Scalar {
             (Type::BigInt, _) => integer(i64::MIN, i64::MAX),
             (Type::Float | Type::Double, _) => Kind::Float { single: *kind == Type::Float },
             (&Type::Decimal { precision, scale }, _) => {
-                let surplus = if column.round {
-                    Surplus::Round
-                } else {
-                    Surplus::Refuse("has more decimal places than the column")
-                };
+                let surplus = if column.round { Surplus::Round } else { TOO_FINE };
                 Kind::Decimal { scale, limit: 10_i128.pow(precision.into()), surplus }
             }
             _ => Kind::Text,
@@ -162,19 +159,28 @@ impl Scalar {
         }
     }
 
-    /// A value that the pipeline file spells: a plain number, an ISO time, or else in the column's own style.
-    pub fn literal<'t>(&self, text: &'t str) -> Result<Value<'t>, Fault> {
-        let (origin, digits) = (&Unsent(0), &mut String::new());
+    /// A value that the pipeline file spells: a plain number, an ISO time, or else in the column's own style. It is
+    /// never rounded. A `bound` may lie beyond the type's range.
+    pub fn literal<'t>(&self, text: &'t str, bound: bool) -> Result<Value<'t>, Fault> {
+        let (origin, digits, mut exact) = (&Unsent(0), &mut String::new(), self.clone());
         let mut context = Context { nulls: Nulls::NONE, origin, digits };
-        let standard = match &self.kind {
-            Kind::Time(time) => time.for_literals().read(text, origin).ok().map(Value::Int),
-            _ => self.read(text, true, &mut context, identity).ok().flatten(),
-        };
-        match standard {
-            Some(value) => Ok(value),
-            None => self
-                .read(text, false, &mut context, identity)?
-                .ok_or_else(|| Fault::about(Reason::InvalidValue, text, "is not a value")),
+        match &mut exact.kind {
+            Kind::Decimal { limit, surplus, .. } => {
+                (*limit, *surplus) = (if bound { i128::MAX } else { *limit }, TOO_FINE)
+            }
+            Kind::Integer { least, most } if bound => (*least, *most) = (i64::MIN, i64::MAX),
+            Kind::Time(time) if let Ok(standard) = time.for_literals().read(text, origin) => {
+                return Ok(Value::Int(standard));
+            }
+            _ => (),
+        }
+        let invalid = |complaint| Fault::about(Reason::InvalidValue, text, complaint);
+        match [true, false].map(|plain| exact.read(text, plain, &mut context, identity)) {
+            [Ok(plain), Ok(styled)] if plain != styled => {
+                Err(invalid("is one number plainly and another in the column's style"))
+            }
+            [Ok(value), _] | [_, Ok(value)] => value.ok_or_else(|| invalid("is not a value")),
+            [_, Err(fault)] => Err(fault),
         }
     }
 }

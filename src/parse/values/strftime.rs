@@ -53,7 +53,14 @@ impl Strftime {
                 .help("add %p, or use %H for a 24-hour clock"));
         }
         if has(&[Numeric::Timestamp]) {
-            return Err(problem("`%s` is not supported").help(r#"use time_format = "unix""#));
+            return Err(problem("`%s` cannot be part of a longer pattern").help(r#"use time_format = "unix""#));
+        }
+        let months = items.iter().filter(|item| matches!(item, Item::Numeric(Numeric::Month, _))).count();
+        let has_minute = has(&[Numeric::Minute]);
+        if months > 1 || has(&[Numeric::Second]) && !has_minute || has_minute && !has(&[Numeric::Hour, Numeric::Hour12])
+        {
+            return Err(problem("this pattern leaves out or repeats a part of the time")
+                .help("%m is the month, %H the hour, %M the minute and %S the second"));
         }
         let complete = has_fixed(&[Fixed::RFC2822, Fixed::RFC3339]);
         let has_year = complete || has(&[Numeric::Year, Numeric::YearMod100, Numeric::IsoYear, Numeric::IsoYearMod100]);

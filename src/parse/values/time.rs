@@ -6,7 +6,7 @@ use super::{
     Invalid,
     number::{self, Surplus},
     strftime::Strftime,
-    zone::Zone,
+    zone::{SKIPPED, Zone},
 };
 use crate::{
     config::{ColumnSpec, Problem, Type},
@@ -74,10 +74,20 @@ impl Time {
         };
         let format = |text: &String| match text.as_str() {
             "iso8601" => Ok(Format::Iso),
-            "unix" => unix(6),
+            "unix" | "%s" => unix(6),
             "unix_ms" => unix(3),
             "unix_us" => unix(0),
-            pattern => Strftime::compile(pattern).map(Format::Pattern),
+            pattern => match ["Z", "UTC", "GMT"]
+                .iter()
+                .find_map(|name| pattern.strip_suffix(name))
+                .filter(|rest| !rest.ends_with('%'))
+            {
+                // As plain letters these would leave the time to be shifted by `timezone`.
+                Some(rest) if target == Target::Timestamp => {
+                    Strftime::compile(&format!("{rest}%Z")).map(Format::Pattern)
+                }
+                _ => Strftime::compile(pattern).map(Format::Pattern),
+            },
         };
         let formats = match &column.time_format {
             None => vec![Format::Iso],
@@ -101,6 +111,8 @@ impl Time {
                 (Ok(first), Ok(second)) if first != second => {
                     return Err("is a different time under two of the column's patterns");
                 }
+                // It fits that pattern, so another is no way out.
+                (Err(SKIPPED), _) | (_, Err(SKIPPED)) => return Err(SKIPPED),
                 (Err(_), Ok(only)) => Ok(only),
                 (earlier, _) => earlier,
             };
@@ -121,7 +133,15 @@ impl Time {
                 Ok(micros) if *wary && (1..MARCH_1970.into()).contains(&micros) => {
                     return Err("falls in early 1970, which suggests a coarser unit; a `min` on the column allows it");
                 }
-                Ok(micros) => Reading { local: micros as i64, offset: Some(0) },
+                Ok(micros) => {
+                    // Midnight, for a date, is that of the column's zone.
+                    let offset = self
+                        .zone
+                        .as_ref()
+                        .filter(|_| self.target == Target::Date)
+                        .map_or(0, |zone| zone.offset_at(micros as i64));
+                    Reading { local: micros as i64 + i64::from(offset) * SECOND, offset: Some(offset) }
+                }
                 Err(_) => return Err("is not a Unix time of the column's unit"),
             },
             Format::Pattern(pattern) => pattern.read(text, origin).ok_or("does not fit the column's `time_format`")?,

@@ -8,6 +8,8 @@ use jiff::{
 use super::{Invalid, time::SECOND};
 use crate::config::Problem;
 
+pub const SKIPPED: Invalid = "is a local time that a clock change skipped";
+
 #[derive(Debug, Clone)]
 pub enum Zone {
     /// Seconds east of UTC.
@@ -42,7 +44,7 @@ impl Zone {
                 AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
                     Ok(offset.seconds())
                 }
-                AmbiguousOffset::Gap { .. } => Err("is a local time that a clock change skipped"),
+                AmbiguousOffset::Gap { .. } => Err(SKIPPED),
             },
         }
     }
