@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::{Sample, count, is_blank, scalars::looks_typed, share};
-use crate::parse::survey::{Cut, Cutter};
+use crate::parse::survey::{Cell, Cut, Cutter};
 
 /// How many records decide the dialect.
 const GLANCE: usize = 1000;
@@ -72,7 +72,11 @@ impl Dialect {
     }
 
     fn glance<'a>(&self, sample: Sample<'a>) -> Vec<Cut<'a>> {
-        self.cuts(sample).filter(|cut| !is_blank(cut.text) && !cut.text.starts_with('#')).take(GLANCE).collect()
+        let mut cuts: Vec<Cut<'a>> = self.cuts(sample).filter(|cut| !is_blank(cut.text)).take(GLANCE).collect();
+        if share(count(&cuts, |cut| cut.text.starts_with('#')), cuts.len()) < 0.8 {
+            cuts.retain(|cut| !cut.text.starts_with('#'));
+        }
+        cuts
     }
 
     fn with_framing(self, sample: Sample<'_>) -> Self {
@@ -94,13 +98,22 @@ impl Dialect {
     /// A quote counts if it encloses fields more often than it fails to, and an escape if it mends records.
     fn choose_quote(&mut self, sample: Sample<'_>) {
         let tally = |quote, escape| {
-            let (mut quoted, mut broken, mut fitting) = (0, 0, 0);
+            let (mut quoted, mut needed, mut stray, mut broken, mut fitting) = (0, false, 0, 0, 0);
+            let is_special = |text: &str| {
+                text.contains(['\n', '\r'])
+                    || text.contains(quote)
+                    || self.delimiters.iter().any(|delimiter| text.contains(delimiter))
+            };
             for cut in (Self { quote, escape, ..self.clone() }).cuts(sample) {
                 quoted += usize::from(cut.cells.iter().any(|cell| cell.quoted));
+                needed |= cut.cells.iter().any(|cell| cell.quoted && is_special(&cell.text));
+                stray += usize::from(
+                    cut.cells.iter().any(|cell| !cell.quoted && cell.text.contains(quote) && !looks_typed(&cell.text)),
+                );
                 broken += usize::from(cut.cells.is_empty());
                 fitting += usize::from(cut.cells.len() == self.fields);
             }
-            (quoted > broken, fitting)
+            (quoted > broken + if needed { 0 } else { stray }, fitting)
         };
         let holds = |text: &str| sample.messages.iter().any(|message| message.contains(text));
         let escapes = [None, Some("\\")].into_iter().filter(|escape| escape.is_none_or(holds));
@@ -115,7 +128,16 @@ impl Dialect {
         let quote = tallied.first().map_or("", |(_, quote, _)| *quote);
         let best =
             tallied.iter().rev().filter(|(_, other, _)| *other == quote).max_by_key(|((_, fitting), ..)| *fitting);
-        (self.quote, self.escape) = (quote, best.and_then(|(.., escape)| *escape));
+        // Database exports that write null as \N escape every other backslash too.
+        let only_escapes = |message: &&str| {
+            message
+                .replace("\\\\", "")
+                .split('\\')
+                .skip(1)
+                .all(|after| after.starts_with(['N', 'n', 'r', 't', '\n', '\t']))
+        };
+        let is_export = self.delimiters == ["\t"] && holds("\t\\N") && sample.messages.iter().all(only_escapes);
+        (self.quote, self.escape) = (quote, best.and_then(|(.., escape)| *escape).or(is_export.then_some("\\")));
     }
 }
 
@@ -159,6 +181,13 @@ fn best_fit(sample: Sample<'_>, delimiters: &[String]) -> Option<Fit> {
 
 fn fit(dialect: Dialect, sample: Sample<'_>) -> Option<Fit> {
     let cuts = dialect.glance(sample);
+    // The comma in 08:30:00,123 is a decimal mark.
+    let cuts_a_time = |pair: &[Cell]| matches!((pair[0].text.as_bytes(), pair[1].text.as_bytes()), ([.., b':', _, _, b':', _, _], [a, b, c, b' ', ..]) if [a, b, c].into_iter().all(u8::is_ascii_digit));
+    if dialect.delimiters[0] == ","
+        && share(count(&cuts, |cut| cut.cells.windows(2).any(cuts_a_time)), cuts.len()) > 0.5
+    {
+        return None;
+    }
     let mut counts = BTreeMap::new();
     cuts.iter().filter(|cut| cut.cells.len() > 1).for_each(|cut| *counts.entry(cut.cells.len()).or_insert(0) += 1);
     let (fields, usual) = counts.into_iter().rev().max_by_key(|(_, records)| *records)?;
@@ -256,5 +285,5 @@ fn always_together(run: &str, lines: &[&str]) -> bool {
             all + count(line.chars(), |c| *c != ' ' && run.contains(*c)),
         )
     });
-    share(inside, all) > 0.6
+    share(inside, all) > 0.6 || run == " - "
 }

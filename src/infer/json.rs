@@ -108,9 +108,15 @@ pub fn type_of(values: &[&Json]) -> Option<Type> {
     } else if most(|value| matches!(value, Json::Boolean)) {
         Some(Type::Boolean)
     } else if most(|value| matches!(value, Json::Number(_))) {
-        let numbers: Vec<&str> = values
-            .iter()
-            .filter_map(|value| if let Json::Number(text) = value { Some(text.as_str()) } else { None })
+        // A string among them would be converted too, and lose its leading zeros.
+        let numbers = values.iter().filter_map(|value| {
+            if let Json::Number(text) | Json::Text(text) = value { Some(text.as_str()) } else { None }
+        });
+        let numbers: Vec<&str> = numbers
+            .filter(|text| {
+                text.trim_start_matches(['-', '+']).starts_with(|c: char| c.is_ascii_digit())
+                    && text.parse::<f64>().is_ok()
+            })
             .collect();
         Some(numbers::of_plain(&numbers, false).kind)
     } else {

@@ -14,6 +14,8 @@ use crate::{config::Type, parse::survey::Cutter};
 /// Where shippers put the line that they carry.
 const BODIES: [&str; 10] =
     ["message", "log", "event.original", "line", "msg", "body", "_raw", "raw", "payload", "text"];
+const SHIPPER_KEYS: [&str; 9] =
+    ["@timestamp", "@metadata", "agent", "host", "hostname", "stream", "kubernetes", "container_id", "source"];
 const PAIR_DELIMITERS: [&str; 7] = ["\u{1}", "\t", "|", ";", "&", ",", " "];
 const MOST_COLUMNS: usize = 1000;
 const OFFERED_MEMBERS: usize = 8;
@@ -44,19 +46,27 @@ fn from_envelopes(objects: &[&Json]) -> Option<Draft> {
     collect_strings(objects, "", &mut strings);
     strings.retain(|(_, texts)| prevails(texts.len().min(objects.len()), objects.len()));
     strings.sort_by_key(|(path, _)| BODIES.iter().position(|body| body == path).unwrap_or(BODIES.len()));
+    // Unwrapping drops the other members, so without a shipper's marks it takes a usual name and a clear record.
+    let members = json::members(objects);
+    let shipped = members.len() == 1 || members.iter().any(|(key, _)| SHIPPER_KEYS.contains(key));
     let (path, bodies) = strings.iter().find(|(path, texts)| {
         let (known, lines) =
             (BODIES.contains(&path.as_str()), texts.iter().flat_map(|text| text.lines()).collect::<Vec<_>>());
         let fields = dialect::strong_field_count(Sample { messages: texts, is_file: false });
-        fields >= if known { 2 } else { 4 }
-            || known && (from_pairs(&lines).is_some() || json::read_objects(&lines).is_some())
+        let structured = || from_pairs(&lines).is_some() || json::read_objects(&lines).is_some();
+        if shipped { fields > if known { 1 } else { 2 } || known && structured() } else { known && fields > 2 }
     })?;
     let mut draft = infer(Sample { messages: bodies, is_file: false }).filter(|inner| !inner.has("unwrap"))?;
     draft.set("unwrap", path.as_str(), "messages are JSON, and the record is this string in them");
-    for (other, _) in strings.iter().filter(|(other, _)| other != path).take(OFFERED_MEMBERS) {
+    let others: Vec<&str> =
+        members.iter().map(|(key, _)| *key).filter(|key| key != path).take(OFFERED_MEMBERS).collect();
+    if let Some(example) =
+        strings.iter().map(|(other, _)| other.as_str()).find(|other| other != path).or(others.first().copied())
+    {
         draft.remark(format!(
-            "the envelope can give a column too: from = {}",
-            toml(&format!("envelope.{other}").into())
+            "The envelope also has {}. None is stored without a column such as from = {}",
+            others.join(", "),
+            toml(&format!("envelope.{example}").into())
         ));
     }
     Some(draft)

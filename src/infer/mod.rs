@@ -4,6 +4,8 @@
 
 mod dialect;
 mod draft;
+mod greedy;
+mod header;
 mod json;
 mod keyed;
 mod nested;

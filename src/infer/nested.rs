@@ -23,6 +23,13 @@ pub fn guess(values: &[&str], setting: Setting<'_>) -> Option<Guess> {
     }
     let (kind, separators) = match as_json(values) {
         Some(guess) => return Some(guess),
+        None if share(
+            count(values, |value| value.starts_with(['[', '{', '(']) || value.contains("://")),
+            values.len(),
+        ) > 0.2 =>
+        {
+            return None;
+        }
         None => split(values, setting.outer)?,
     };
     Some(Guess::new(kind).key("split", separators))

@@ -1,5 +1,7 @@
 //! Number types that lose nothing.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use super::{
@@ -102,12 +104,20 @@ pub fn of_plain(numbers: &[&str], money: bool) -> Guess {
     if is_integer {
         return integers(numbers);
     }
+    let spelled: HashSet<&str> = numbers.iter().copied().collect();
+    let is_version = |number: &&&str| {
+        parts(number).1 == 2
+            && number.strip_suffix('0').is_some_and(|shorter| !shorter.ends_with('0') && spelled.contains(shorter))
+    };
+    if let Some(version) = numbers.iter().find(is_version).filter(|_| !money && whole <= 2 && places == 2) {
+        return Guess::text(format!("{} may be a version, as it also comes without its last zero", example(version)));
+    }
+    // Fixed decimals are padded with zeros, and one long value among amounts is no measurement.
+    let is_fine = |number: &&&str| parts(&number.trim_end_matches('0')).1 > MONEY_PLACES;
+    let measured = !money && 2 * count(numbers, is_fine) > numbers.len();
     // Codes such as 12E45 are not measurements.
     let scientific = !has_exponent || numbers.iter().any(|number| number.contains(['.', '-', '+']));
-    if (has_exponent || places > MONEY_PLACES && !money)
-        && scientific
-        && numbers.iter().all(|number| survives_as_double(number))
-    {
+    if (has_exponent || measured) && scientific && numbers.iter().all(|number| survives_as_double(number)) {
         return Guess::new(Type::Double);
     }
     let scale = places.max(2);

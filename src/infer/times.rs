@@ -50,8 +50,10 @@ pub fn guess(values: &[&str], setting: Setting<'_>) -> Option<Guess> {
     let (best_fits, best) = readings.iter().rev().max_by_key(|(fits, _)| fitting(fits))?;
     // The same pattern with the day and the month exchanged is a rival, unless the sample rules it out.
     let swapped = best.1.as_ref().map(|pattern| pattern.replace("%d", "%_").replace("%m", "%d").replace("%_", "%m"));
-    let is_rival =
-        |fits: &[bool]| fits == best_fits || fits.iter().zip(best_fits).any(|(theirs, ours)| *theirs && !ours);
+    let is_rival = |fits: &[bool]| {
+        prevails(fitting(fits), fitting(best_fits).max(fitting(fits)))
+            || fits.iter().zip(best_fits).any(|(theirs, ours)| *theirs && !ours)
+    };
     if let Some((_, (_, Some(rival)))) =
         readings.iter().find(|(fits, (_, pattern))| *pattern == swapped && is_rival(fits))
     {

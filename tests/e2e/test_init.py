@@ -76,8 +76,9 @@ def test_a_list_of_structs(init):
 
 def test_a_spreadsheet(init):
     top = ["\ufeffSales in May;;;", ";;;", "Order No.;Total (€);Day;Country", "# checked"]
-    found = init(top + many("{n};{n},5;{d:02}.05.2031;NA") + ["", "31;N/A;-;DE"], ending="\r\n")
+    found = init(top + many("{n};{n},5;{d:02}.05.2031;NA") + ["", ";;;", "31;N/A;-;DE"], ending="\r\n")
     assert (found["skip_lines"], found["header"], found["comment"]) == (2, True, "#")
+    assert len(found["rows"]) == 31
     assert found["names"] == ["Order_No", "Total", "Day", "Country"]
     assert (found["rows"][0], found["rows"][-1]) == ([1, "1.50", "2031-05-02", "NA"], [31, None, None, "DE"])
 
@@ -131,3 +132,46 @@ def test_other_encodings_are_asked_for(init, tmp_path):
         assert init(many("{n}|北京"), "--encoding", label, encoding=encoding)["rows"][0] == [1, "北京"]
         assert "--encoding" in deltasift("init", tmp_path / "sample.txt", expect=1).stderr
     assert "no records" in deltasift("init", "-", input="\n\n", expect=1).stderr
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Ann,1,1.5", "Bob,2,2.5", "Cy,unknown,unknown", "Dee,4,4.5"],
+        ["Ann,", "Bob,2", "Cy,3", "Di,", "Ed,5"],
+        ["Zed,TBD,Rome", "Bob,1,Rome", "Cy,2,Rome", "Di,3,Oslo"],
+        ["A0,unknown,pending", "A1,1.50,2031-01-02", "A2,2.50,2031-01-03"],
+        ["Kansas City,Missouri", "Austin,Texas", "Salem,Oregon"],
+        ["sales,1", "% growth,5", "# of orders,7", "cost,2"],
+        ["#1001,Ann,1.50", "#1002,Bo,2.50"],
+    ],
+)
+def test_data_is_not_taken_for_a_header_a_title_or_a_comment(init, lines):
+    rows = init(lines)["rows"]
+    assert [row[0] for row in rows] == [line.split(",")[0] for line in lines]
+
+
+def test_greedy_never_shifts_values(init):
+    init(many("{n},{w},{n}.50") + ["2,Bob Ray,1,200.50"], rejected=1)
+    found = init(["1,Ann Lee,ok,1.5", "2,Bob Ray,late, call first,2.5", "3,Cy Fox,ok,3.5", "4,Di Poe,,4.5"])
+    assert found["rows"][1] == [2, "Bob Ray", "late, call first", "2.50"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "first"),
+    [
+        (['{"id":1,"amount":9.5,"message":"logged in; started"}'] * 5, [1, "9.50", "logged in; started"]),
+        (['{"id":"007"}'] + ['{"id":2}'] * 29, ["007"]),
+        (["2031-01-02 03:04:01,123 - app - started"] * 5, ["2031-01-02T03:04:01.123", "app", "started"]),
+        (["1\t{1,2,3}"] * 5, [1, "{1,2,3}"]),
+        (["a|199.990000"] * 5, ["a", "199.990000"]),
+        (["a|1.10", "b|1.1", "c|1.9"], ["a", "1.10"]),
+        (["1,'Tis the season'"] + ["2,O'Brien"] * 29, [1, "'Tis the season'"]),
+        (["1|13/01/2031"] + many("{n}|{m:02}/01/2031", 99), [1, "13/01/2031"]),
+        (["1\ta\\nb\t\\N"] + ["2\tok\t\\N"] * 4, [1, "a\nb", None]),
+        (["host,service", "web1,nginx", "web2,nginx", "web3,redis", "web4,redis"], ["web1", "nginx"]),
+        (["country,2029,2030,2031", "Peru,1.5,1.25,1.75"], ["Peru", "1.50", "1.25", "1.75"]),
+    ],
+)
+def test_the_first_row_is_what_its_writer_meant(init, lines, first):
+    assert init(lines)["rows"][0] == first
