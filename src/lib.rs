@@ -3,6 +3,7 @@
 //!
 //! A module imports only from those above it in this list.
 
+mod budget;
 mod failpoint;
 
 pub mod config;

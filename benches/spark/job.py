@@ -121,7 +121,7 @@ def start_spark(heap: str = "2g") -> SparkSession:
 
 
 def parsed(messages: DataFrame, name: str) -> DataFrame:
-    """Each message's columns, and its bytes as `bad` if it is rejected. `inline` keeps filters from repeating the parse."""
+    """Each message's columns, and its bytes as `bad` if rejected. `inline` keeps filters from repeating the parse."""
     fields, columns, good, _ = JOBS[name]
     return (
         messages.selectExpr("value", "cast(value as string) text")
@@ -190,6 +190,7 @@ def main() -> None:
     if dead not in admin.list_topics(timeout=30).topics:
         admin.create_topics([NewTopic(dead, 1, 1)])[dead].result(30)
     spark = start_spark(args.heap)
+    assert spark._jvm
     jvm = spark._jvm.ProcessHandle.current().pid()
 
     drain(spark, args, f"{args.table}-warm-up")

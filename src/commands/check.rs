@@ -110,7 +110,7 @@ fn check<'s>(scope: &'s Scope<'s, '_>, compiled: &'s Compiled, input: &'s Input,
         support::emit(|out| Ok(outcomes.try_for_each(|outcomes| write_json(out, &outcomes, input))?))?;
         return Ok(finish(parsing)?.rejected_total() > 0);
     }
-    let mut summary = Summary::new(args.rows);
+    let mut summary = Summary::new(args.rows, &compiled.spec, compiled.parser.stored());
     outcomes.for_each(|outcomes| summary.add(outcomes));
     let tally = finish(parsing)?;
     support::print(|out| Ok(summary.write(out, &compiled.spec, compiled.parser.stored(), input, &tally)?))?;

@@ -137,15 +137,16 @@ impl PipelineFile {
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
-        let line = error.span().and_then(|span| self.text.get(..span.end)?.lines().next_back()).unwrap_or_default();
-        let help = if error.message().contains("escape") {
-            Some(r"put regexes and backslashes in single quotes, as in '\d+'")
-        } else if line.contains(['“', '”', '‘', '’']) {
-            Some("this line has typographic quotes; TOML needs straight ones")
-        } else {
-            None
-        };
-        self.error(error.span(), error.message(), help)
+        let before = error.span().and_then(|span| self.text.get(..span.start)).unwrap_or_default();
+        let line = self.text.lines().nth(before.matches('\n').count()).unwrap_or_default();
+        let causes = [
+            (error.message().contains("escape"), r"put regexes and backslashes in single quotes, as in '\d+'"),
+            (line.contains(['“', '”', '‘', '’']), "this line has typographic quotes; TOML needs straight ones"),
+            (line.contains('\u{a0}'), "this line has a no-break space; TOML needs plain ones"),
+            (line.contains('\r'), "lines end with CR alone; save the file with LF or CRLF"),
+            (line.starts_with("```"), "remove the Markdown fence around the file"),
+        ];
+        self.error(error.span(), error.message(), causes.into_iter().find(|(holds, _)| *holds).map(|(_, help)| help))
     }
 
     /// Rewords serde's "unknown field `a`, expected one of `b`, `c`".

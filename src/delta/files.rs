@@ -25,16 +25,12 @@ use super::{
     parquet_file::{Encoder, OpenFile, RowGroup},
     partitions::{self, Key},
 };
-use crate::store::Store;
+use crate::{budget, store::Store};
 
 const ROW_GROUP_BYTES: usize = 16 << 20;
-/// For open row groups, for each worker.
-const GROUP_BUDGET: usize = 24 << 20;
-const FILE_BUDGET: usize = 32 << 20;
 /// Rows wait until there are this many bytes of them, so that each partition gets enough to be worth encoding.
 const BACKLOG_BYTES: usize = 256 << 10;
 const BACKLOG_PER_PARTITION: usize = 64 << 10;
-const MOST_BACKLOG: usize = 24 << 20;
 /// More than this makes one commit unwieldy.
 const MOST_FILES: usize = 10_000;
 
@@ -61,11 +57,11 @@ struct Lane {
 }
 
 impl FileSet {
-    pub fn new(store: &Store, layout: &Layout, parsed: &SchemaRef, workers: usize) -> Result<Self> {
+    pub fn new(store: &Store, layout: &Layout, parsed: &SchemaRef) -> Result<Self> {
         Ok(Self {
             encoder: Encoder::new(layout, parsed)?,
             store: store.clone(),
-            group_budget: workers * GROUP_BUDGET,
+            group_budget: budget::row_groups(),
             backlog: Mutex::default(),
             lanes: Mutex::default(),
             finished: Mutex::default(),
@@ -77,7 +73,7 @@ impl FileSet {
 
     /// Blocks while the store is behind. After an error the set is incomplete, and must not be committed.
     pub fn write(&self, batch: RecordBatch) -> Result<()> {
-        let enough = (BACKLOG_BYTES + BACKLOG_PER_PARTITION * self.lanes.lock().len()).min(MOST_BACKLOG);
+        let enough = (BACKLOG_BYTES + BACKLOG_PER_PARTITION * self.lanes.lock().len()).min(budget::BACKLOG);
         let mut backlog = self.backlog.lock();
         backlog.1 += batch.get_array_memory_size();
         backlog.0.push(batch);
@@ -161,13 +157,17 @@ impl FileSet {
             Some(file) => file,
             empty => empty.insert(self.encoder.file(&self.store, &lane.key)?),
         };
-        file.append(chunks)?;
+        if let Err(error) = file.append(chunks) {
+            // Another worker must not write on into a broken upload.
+            *slot = None;
+            return Err(error);
+        }
         if file.bytes() >= self.encoder.layout.target_bytes {
             self.full.store(true, Relaxed);
         }
         let total = recount(&self.file_memory, lane.file_memory.swap(file.memory(), Relaxed), file.memory());
         drop(slot);
-        if total > FILE_BUDGET { self.finish_largest() } else { Ok(()) }
+        if total > budget::UPLOADS { self.finish_largest() } else { Ok(()) }
     }
 
     fn finish_largest(&self) -> Result<()> {
@@ -176,7 +176,7 @@ impl FileSet {
         lanes.sort_unstable_by_key(|(memory, _)| std::cmp::Reverse(*memory));
         let (mut largest, mut freed) = (Vec::new(), 0);
         for (memory, lane) in lanes {
-            if freed < FILE_BUDGET / 4 {
+            if freed < budget::UPLOADS / 4 {
                 freed += memory;
                 largest.push(lane);
             }

@@ -82,6 +82,16 @@ impl Table {
         Ok(())
     }
 
+    /// Fails if the snapshot's commit is not there, as when the table's volume is away.
+    pub fn confirm_present(&self) -> Result<()> {
+        self.store.head(&commit_name(self.version()))?.map(drop).ok_or(Error::Replaced)
+    }
+
+    /// A commit can be seen a moment before its writer has synced it. After this, a power cut cannot take it back.
+    pub fn make_durable(&self) -> Result<()> {
+        Ok(self.store.sync_folder("_delta_log")?)
+    }
+
     /// The commit that we stood on is gone or different. Log clean-up is the one harmless cause.
     fn reload(&mut self, overwritten: bool) -> Result<()> {
         let fresh = Self::open(&self.store)?.ok_or(Error::Replaced)?;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rdkafka::{
-    Offset, TopicPartitionList,
+    ClientConfig, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
     topic_partition_list::TopicPartitionListElem,
@@ -47,11 +47,19 @@ pub struct Cluster {
 impl Cluster {
     /// Waits briefly for a broker to answer. `group` is the one whose offsets can be read.
     pub fn connect(clients: &Clients, group: &str) -> Result<Self, Error> {
+        Self::connect_with(clients, &clients.inspector(group))
+    }
+
+    /// The ends with open transactions included. A killed writer's hides all that follows it until it times out.
+    pub fn written_ends(&self, group: &str, partitions: &[Partition]) -> Result<Offsets, Error> {
+        Self::connect_with(&self.clients, self.clients.inspector(group).set("isolation.level", "read_uncommitted"))?
+            .offsets(partitions, Start::Latest)
+    }
+
+    fn connect_with(clients: &Clients, config: &ClientConfig) -> Result<Self, Error> {
         let unreachable = |cause: String| Error::Unreachable { brokers: clients.brokers.clone(), cause };
-        let consumer: BaseConsumer<Observer> = clients
-            .inspector(group)
-            .create_with_context(Observer::default())
-            .map_err(|error| unreachable(error.to_string()))?;
+        let consumer: BaseConsumer<Observer> =
+            config.create_with_context(Observer::default()).map_err(|error| unreachable(error.to_string()))?;
         let cause = || consumer.context().cause.lock().clone();
         let give_up = |waited| {
             serve_events(&consumer);

@@ -8,7 +8,7 @@ use rdkafka::{
     client::Client,
     config::RDKafkaLogLevel,
     consumer::{BaseConsumer, ConsumerContext},
-    error::KafkaError,
+    error::{KafkaError, RDKafkaErrorCode},
     message::DeliveryResult,
     producer::ProducerContext,
 };
@@ -45,7 +45,15 @@ impl ProducerContext for Observer {
 
     fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
         if let Err((error, _)) = result {
-            self.undelivered.lock().get_or_insert_with(|| error.clone());
+            // One refusal purges the rest of the queue, and those may be reported first.
+            let purged = |error: &KafkaError| {
+                matches!(
+                    error.rdkafka_error_code(),
+                    Some(RDKafkaErrorCode::PurgeQueue | RDKafkaErrorCode::PurgeInflight)
+                )
+            };
+            let mut first = self.undelivered.lock();
+            *first = first.take().filter(|first| !purged(first)).or_else(|| Some(error.clone()));
         }
     }
 }

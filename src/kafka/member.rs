@@ -4,7 +4,7 @@ use std::{
     collections::BTreeSet,
     sync::Arc,
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
@@ -24,6 +24,8 @@ use super::{
 
 /// How long a revocation waits for the work in hand to be committed. Past it the new owner does that work again.
 const HANDOVER: Duration = Duration::from_secs(5);
+/// Under the `consumer` protocol a member that gets no partitions is told nothing, and after this long assumes so.
+const UNANSWERED: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 struct State {
@@ -68,8 +70,13 @@ impl Member {
             consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| Arc::new(consumer))
         };
         let consumer = join().map_err(while_trying(format!("join the group `{group}`")))?;
+        let assume_joined =
+            (instance.is_none() && clients.uses_consumer_protocol()).then(|| Instant::now() + UNANSWERED);
         let (polled, group, span) = (consumer.clone(), group.to_owned(), Span::current());
-        Ok(Self { consumer, poller: Some(thread::spawn(move || span.in_scope(|| poll(&polled, &group)))) })
+        Ok(Self {
+            consumer,
+            poller: Some(thread::spawn(move || span.in_scope(|| poll(&polled, &group, assume_joined)))),
+        })
     }
 
     /// Waits for the group to have settled on our partitions.
@@ -96,9 +103,14 @@ impl Drop for Member {
     }
 }
 
-fn poll(consumer: &BaseConsumer<Membership>, group: &str) {
+fn poll(consumer: &BaseConsumer<Membership>, group: &str, assume_joined: Option<Instant>) {
     let membership = consumer.context();
     while !membership.state.lock().leaving {
+        if assume_joined.is_some_and(|from| Instant::now() > from) {
+            let mut state = membership.state.lock();
+            state.changes += u64::from(state.owned.is_none());
+            state.owned.get_or_insert_default();
+        }
         let Some(Err(error)) = consumer.poll(Duration::from_millis(25)) else { continue };
         let failure =
             match (consumer.client().fatal_error(), while_trying(format!("take part in the group `{group}`"))(error)) {

@@ -58,6 +58,8 @@ pub enum Error {
     Compacted(String),
     #[error("{0} no longer has the offset that was asked for")]
     OutOfRange(Partition),
+    #[error("the messages of {0} at offset {1} cannot be read: {2}")]
+    Unreadable(Partition, i64, RDKafkaErrorCode),
     #[error("Kafka does not allow this client to {0}")]
     Denied(String),
     #[error("another instance with the same `group.instance.id` took over")]

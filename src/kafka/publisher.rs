@@ -6,7 +6,10 @@
 use std::{
     collections::BTreeMap,
     ffi::CString,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -40,6 +43,8 @@ pub struct Publisher {
     topic: String,
     largest: usize,
     timeout: Duration,
+    /// Doubles each time that sending runs out of time, so that an outbox gets through a slow link in the end.
+    slowness: u32,
     producer: Option<Shared>,
     starting: Option<Receiver<Result<Shared, Error>>>,
 }
@@ -64,6 +69,7 @@ impl Publisher {
             topic: topic.to_owned(),
             largest,
             timeout,
+            slowness: 1,
             producer: None,
             starting: None,
         };
@@ -89,7 +95,11 @@ impl Publisher {
         weight: u32,
         send: impl FnOnce(&Transaction) -> Result<(), E> + Send + 'static,
     ) -> Result<(), E> {
-        let timeout = self.clients.transaction_timeout().saturating_mul(weight.max(1)).min(LONGEST_TRANSACTION);
+        let timeout = self
+            .clients
+            .transaction_timeout()
+            .saturating_mul(weight.max(1).saturating_mul(self.slowness))
+            .min(LONGEST_TRANSACTION);
         if timeout != self.timeout {
             self.timeout = timeout;
             self.restart();
@@ -105,12 +115,15 @@ impl Publisher {
             deadline: Instant::now() + timeout,
         };
         let offsets = offset_list(offsets);
+        let (started, still_sending) = (Instant::now(), Arc::new(AtomicBool::new(true)));
+        let sending = still_sending.clone();
         let done = in_background(move || {
             let failed = || while_trying("publish dead letters and offsets");
             transaction.producer.begin_transaction().map_err(failed())?;
             failpoint::reach("transaction-begun");
             send(&transaction)?;
             transaction.flush()?;
+            sending.store(false, Relaxed);
             failpoint::reach("letters-sent");
             transaction
                 .producer
@@ -122,7 +135,14 @@ impl Publisher {
         let result = done
             .recv_timeout(timeout + Duration::from_secs(1))
             .unwrap_or_else(|_| Err(Error::Hung("commit a transaction").into()));
-        if result.is_err() {
+        if result.is_ok() {
+            self.slowness = 1;
+        } else {
+            if still_sending.load(Relaxed) && started.elapsed() > timeout.mul_f64(0.8) {
+                self.slowness = self.slowness.saturating_mul(2);
+            }
+            // A refusal makes later calls fail before it is reported itself.
+            producer.poll(Duration::from_millis(20));
             let refused = producer.context().undelivered.lock().as_ref().and_then(KafkaError::rdkafka_error_code);
             if matches!(refused, Some(RDKafkaErrorCode::MessageSizeTooLarge | RDKafkaErrorCode::MessageBatchTooLarge)) {
                 self.largest = (self.largest / 2).max(SMALLEST_LIMIT);

@@ -19,10 +19,9 @@ use super::{
     ffi::{Messages, Queue},
     partition_list, while_trying,
 };
-use crate::parse::Origin;
+use crate::{budget, letters::Letter, parse::Origin};
 
 const CHUNK_MESSAGES: usize = 4096;
-const CHUNK_BYTES: usize = 1 << 20;
 
 /// Messages, in order within each partition.
 pub struct Chunk(Messages);
@@ -42,6 +41,15 @@ fn partition_of(message: &Message) -> Partition {
     Partition::new(message.topic().unwrap_or_default(), message.source().1)
 }
 
+#[inline]
+fn weight(message: &Message) -> usize {
+    match message.value() {
+        // It stands for a letter too large for the broker.
+        Some([]) if Letter::is_pointer(message) => budget::CHUNK,
+        value => value.map_or(0, <[u8]>::len) + message.key().map_or(0, <[u8]>::len),
+    }
+}
+
 struct Cursor {
     partition: Partition,
     next: i64,
@@ -57,6 +65,8 @@ pub struct Reader {
     waiting: Option<Messages>,
     /// How many messages to ask for, so that large ones do not pile up.
     appetite: usize,
+    /// What ended the last chunk.
+    failure: Option<Error>,
     queue: Queue,
     consumer: Arc<BaseConsumer<Observer>>,
 }
@@ -84,7 +94,7 @@ impl Reader {
         consumer
             .assign(&partition_list(wanted().map(|cursor| (&cursor.partition, Offset::Offset(cursor.next)))))
             .map_err(while_trying("start fetching"))?;
-        Ok(Self { cursors, known: HashMap::new(), waiting: None, appetite: 64, queue, consumer })
+        Ok(Self { cursors, known: HashMap::new(), waiting: None, appetite: 64, failure: None, queue, consumer })
     }
 
     /// Each partition's next offset, past everything that `fetch` has returned and any gap after it.
@@ -96,36 +106,33 @@ impl Reader {
         self.cursors.iter().all(|cursor| cursor.next >= cursor.end)
     }
 
-    /// The next chunk, which is empty if nothing came within `wait`. After an error the reader must be dropped, as
-    /// librdkafka goes on past some messages that it cannot read.
+    /// The next chunk, which is empty if nothing came within `wait`. An error is final, as librdkafka goes on past some
+    /// messages that it cannot read; the positions stay just before it.
     pub fn fetch(&mut self, wait: Duration) -> Result<Chunk, Error> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         serve_events(&self.consumer);
         let mut messages = self.waiting.take().unwrap_or_else(|| self.queue.take(self.appetite, wait));
         let (mut count, mut bytes) = (0, 0);
         for message in messages.as_slice() {
-            (count, bytes) = (count + 1, bytes + message.value().map_or(0, <[u8]>::len));
-            if bytes >= CHUNK_BYTES {
+            (count, bytes) = (count + 1, bytes + weight(message));
+            if bytes >= budget::CHUNK {
                 break;
             }
         }
-        self.appetite = (count * CHUNK_BYTES)
+        self.appetite = (count * budget::CHUNK)
             .checked_div(bytes)
             .unwrap_or(self.appetite)
             .clamp(1, CHUNK_MESSAGES.min(4 * self.appetite));
         self.waiting = (count < messages.as_slice().len()).then(|| messages.split_off(count));
-        let (mut last, mut failure) = (None, None);
+        let mut last = None;
         messages.retain(|message| {
-            self.advance(message, &mut last).unwrap_or_else(|error| {
-                failure.get_or_insert(error);
-                false
-            })
+            self.failure.is_none()
+                && self.advance(message, &mut last).map_err(|error| self.failure = Some(error)) == Ok(true)
         });
-        failure.map_or(Ok(()), Err)?;
         for cursor in self.cursors.iter_mut().filter(|cursor| cursor.fetching && cursor.next >= cursor.end) {
             cursor.fetching = false;
-            self.consumer
-                .pause(&partition_list([(&cursor.partition, Offset::Invalid)]))
-                .map_err(while_trying("stop fetching"))?;
+            // If this fails, what it goes on to fetch is thrown away.
+            _ = self.consumer.pause(&partition_list([(&cursor.partition, Offset::Invalid)]));
         }
         Ok(Chunk(messages))
     }
@@ -174,6 +181,13 @@ impl Reader {
             Some(RDKafkaErrorCode::PartitionEOF) => (message.position().max(cursor.next), false),
             Some(RDKafkaErrorCode::AutoOffsetReset | RDKafkaErrorCode::LogTruncation) => {
                 return Err(Error::OutOfRange(cursor.partition.clone()));
+            }
+            Some(
+                code @ (RDKafkaErrorCode::BadMessage
+                | RDKafkaErrorCode::BadCompression
+                | RDKafkaErrorCode::NotImplemented),
+            ) => {
+                return Err(Error::Unreadable(cursor.partition.clone(), cursor.next, code));
             }
             Some(code) => return Err(failed(code)),
         };

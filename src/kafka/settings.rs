@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
 
-use crate::config::{KafkaSpec, Problem, Settings};
+use crate::{
+    budget,
+    config::{KafkaSpec, Problem, Settings},
+};
 
 /// What users may not set, and why.
 const FIXED: [(&[&str], &str); 7] = [
@@ -90,11 +93,12 @@ impl Clients {
     }
 
     pub(super) fn reader(&self, group: &str) -> ClientConfig {
-        // Together these bound what is fetched ahead, at about 400 bytes for each message beside its own.
+        let [fetch, ahead, messages] = [budget::FETCH, budget::FETCHED_AHEAD / 1024, budget::FETCHED_AHEAD_MESSAGES]
+            .map(|share| share.to_string());
         let defaults = [
-            ("fetch.max.bytes", "2097152"),
-            ("queued.min.messages", "40000"),
-            ("queued.max.messages.kbytes", "12288"),
+            ("fetch.max.bytes", fetch.as_str()),
+            ("queued.max.messages.kbytes", &ahead),
+            ("queued.min.messages", &messages),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.wait.max.ms", "100"),
         ];
@@ -110,7 +114,7 @@ impl Clients {
     pub(super) fn member(&self, group: &str, instance: Option<&str>) -> ClientConfig {
         let mut defaults = vec![("topic.metadata.refresh.interval.ms", "10000"), ("queued.min.messages", "1")];
         // Under the newer protocol these are the broker's to set.
-        if instance.is_some() || self.options.get("group.protocol") != Some("consumer") {
+        if instance.is_some() || !self.uses_consumer_protocol() {
             defaults.extend([
                 ("partition.assignment.strategy", "cooperative-sticky"),
                 ("session.timeout.ms", "10000"),
@@ -130,6 +134,10 @@ impl Clients {
         config.set("batch.size", largest.clamp(1, 1_000_000).to_string());
         config.set("queue.buffering.max.kbytes", (largest / 1024 + 16_384).to_string());
         config
+    }
+
+    pub(super) fn uses_consumer_protocol(&self) -> bool {
+        self.options.get("group.protocol") == Some("consumer")
     }
 
     pub(super) fn transaction_timeout(&self) -> Duration {

@@ -9,6 +9,7 @@ use crate::parse::{Excerpt, Origin, Rejection};
 const PREFIX: &str = "deltasift.";
 /// Ours start with this one, so an original header that looks like ours stays the original's.
 const FIRST: &[u8] = b"deltasift.pipeline";
+const LARGE: &str = "deltasift.large";
 /// Excerpts are marked even when they need no context.
 const EXCERPT: &[u8] = b"true";
 
@@ -114,6 +115,10 @@ impl<'a> Letter<'a> {
         Self { source, raw: b"", excerpt: None, span: None, large: Some(object), ..self }
     }
 
+    pub fn is_pointer(message: &dyn Origin) -> bool {
+        message.header(LARGE).is_some()
+    }
+
     /// Lends the letter as a Kafka record.
     pub fn with_record<T>(&self, take: impl FnOnce(&Record<'_>) -> T) -> T {
         let Provenance { topic, partition, offset, timestamp, key, ref headers } = self.source;
@@ -140,7 +145,7 @@ impl<'a> Letter<'a> {
             ("deltasift.excerpt", self.excerpt.map(|_| EXCERPT)),
             ("deltasift.header", self.excerpt.and_then(|excerpt| excerpt.header)),
             ("deltasift.envelope", self.excerpt.and_then(|excerpt| excerpt.envelope)),
-            ("deltasift.large", self.large.map(str::as_bytes)),
+            (LARGE, self.large.map(str::as_bytes)),
         ];
         let ours = always
             .into_iter()

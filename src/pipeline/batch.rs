@@ -10,15 +10,12 @@ use super::{
     protocol::{Positions, new_batch_id},
 };
 use crate::{
+    budget,
     delta::FileSet,
     kafka::Partition,
     letters::{Block, Outbox, Section},
     parse::Tally,
 };
-
-/// An outbox of this size takes a small part of a transaction's timeout to publish.
-pub const OUTBOX_LETTERS: u64 = 50_000;
-pub const OUTBOX_BYTES: u64 = 32 << 20;
 
 #[derive(Debug, Clone, Default)]
 pub struct Counts {
@@ -86,8 +83,8 @@ impl Batch {
     pub fn is_full(&self) -> bool {
         let gathered = self.gathered.lock();
         self.files.is_full()
-            || gathered.letter_count >= OUTBOX_LETTERS
-            || gathered.letter_bytes >= OUTBOX_BYTES
+            || gathered.letter_count >= budget::OUTBOX_LETTERS as u64
+            || gathered.letter_bytes >= budget::OUTBOX as u64
             || gathered.failure.is_some()
     }
 }

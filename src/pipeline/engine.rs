@@ -1,6 +1,6 @@
 //! Starts a pipeline, and runs shifts until it is done or must stop.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tracing::{error_span, info};
 
@@ -16,13 +16,15 @@ use super::{
 use crate::{
     config::Start,
     delta::Table,
-    kafka::{self, Claim, Cluster, Member, Offsets, Publisher, Topic},
+    kafka::{self, Claim, Cluster, Member, Offsets, Partition, Publisher, Topic},
     telemetry::Metrics,
 };
 
 /// Replays share this instance id, so that the latest takes every partition and the others are fenced.
 const ONLY_REPLAY: &str = "replay";
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
+/// Damage that comes back this often did not happen on the way.
+const UNREADABLE_TRIES: u32 = 5;
 
 pub struct Job {
     /// Read the dead letters rather than the source.
@@ -52,6 +54,7 @@ pub(super) struct Engine<'a> {
     pub breaker: Breaker,
     pub backoff: Backoff<'a>,
     pub committed: Counts,
+    unreadable: BTreeMap<(Partition, i64), u32>,
 }
 
 /// Returns what this process committed. At start-up any error ends it; later only one that has a remedy does.
@@ -116,6 +119,7 @@ impl<'a> Engine<'a> {
             breaker: Breaker::default(),
             backoff,
             committed: Counts::default(),
+            unreadable: BTreeMap::new(),
         })
     }
 
@@ -155,6 +159,12 @@ impl<'a> Engine<'a> {
                     &protocol::offsets(&self.feed.positions(self.table.txns(), &claim.partitions)),
                 )?;
                 return Err(error);
+            }
+            Err(Error::Kafka(kafka::Error::Unreadable(partition, offset, code))) => {
+                let times = self.unreadable.entry((partition.clone(), offset)).or_default();
+                *times += 1;
+                let error = kafka::Error::Unreadable(partition, offset, code);
+                return Err(if *times < UNREADABLE_TRIES { error.into() } else { Error::Corrupt(error) });
             }
             other => other?,
         }

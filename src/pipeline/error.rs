@@ -18,6 +18,8 @@ pub enum Error {
     MissingLetter(String),
     #[error("Kafka no longer has the offsets that the table would read next: {partitions}")]
     OffsetsGone { partitions: String, replay: bool },
+    #[error("{0}, time after time")]
+    Corrupt(kafka::Error),
     #[error("the topic `{topic}` was deleted and created again, so the table's offsets for it mean nothing")]
     Recreated { topic: String, replay: bool },
     #[error(
@@ -65,6 +67,7 @@ impl Error {
             Self::OffsetsGone { replay, .. } => format!("accept the gap with `{} --only-forward`", seek(replay)),
             Self::Recreated { replay, topic } => format!("say where to go on, for example with `{} --topic {topic}`", seek(replay)),
             Self::Renamed { other, .. } => format!("take the name back, or set this pipeline's start with `deltasift seek PIPELINE --to-group {other}`"),
+            Self::Corrupt(_) => "repair that batch on the broker, or give it up with `deltasift seek PIPELINE --to-offsets`".into(),
             Self::DroppedTopic(_) => "put it back for one run".into(),
             Self::TooManyErrors { .. } => "nothing of this was committed; see why with `deltasift check PIPELINE`, fix the file and start again".into(),
             Self::Kafka(_) | Self::Table(delta::Error::Store(_) | delta::Error::Log(_)) => return None,

@@ -1,6 +1,9 @@
 //! The conditions under which going on would lose records or load them twice.
 
-use super::{Error, Feed, Result, commit, outboxes, protocol::Txns};
+use super::{
+    Error, Feed, Result, commit, outboxes,
+    protocol::{NO_BATCH, Txns},
+};
 use crate::{
     config::{ParseSpec, Start},
     delta::{Outcome, Table},
@@ -63,7 +66,13 @@ pub fn pin_starts(feed: &Feed, table: &mut Table, cluster: &Cluster, start: Star
                 return Err(Error::Renamed { topic: topic.clone(), other: other.to_owned() });
             }
         }
-        let offsets = cluster.offsets(&missing, if known.is_empty() { start } else { Start::Earliest })?;
+        // A `seek` of one topic before the first start leaves `start` in force for the others.
+        let has_begun = feed.positions(table.txns(), &known).values().any(|position| position.batch != NO_BATCH);
+        let (first, later): (Vec<_>, Vec<_>) = missing
+            .iter()
+            .partition(|partition| !has_begun && !known.iter().any(|other| other.topic == partition.topic));
+        let offsets =
+            cluster.offsets(first, start)?.into_iter().chain(cluster.offsets(later, Start::Earliest)?).collect();
         Ok((commit::set_offsets(feed, table, "START", &offsets, &topics)?, ()))
     })?;
     Ok(topics)

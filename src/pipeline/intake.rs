@@ -47,8 +47,9 @@ impl Intake<'_> {
         // The rest of `commit_every` is left for the commit itself.
         let usual = self.commit_every - (self.commit_every / 3).min(Duration::from_secs(1));
         let (mut open, mut patience) = (self.open()?, usual.min(FIRST_BATCH));
+        let mut fetching = Ok(());
         loop {
-            let finishing = self.reader.is_done() || (self.should_finish)();
+            let finishing = fetching.is_err() || self.reader.is_done() || (self.should_finish)();
             let must_seal = finishing || open.batch.is_full();
             if open.since.is_some_and(|since| must_seal || since.elapsed() >= patience) {
                 let batch = self.seal(&open);
@@ -64,10 +65,11 @@ impl Intake<'_> {
                 }
             }
             if finishing {
-                return Ok(());
+                return Ok(fetching?);
             }
             let asked = Instant::now();
-            let chunk = self.reader.fetch(self.linger)?;
+            // What came before a failure is committed, so that one partition's trouble does not starve the others.
+            let Ok(chunk) = self.reader.fetch(self.linger).map_err(|error| fetching = Err(error)) else { continue };
             if open.since.is_none() && self.moved().next().is_some() {
                 open.since = Some(asked);
             }

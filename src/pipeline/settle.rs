@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Error, Feed, Result,
-    batch::{OUTBOX_BYTES, OUTBOX_LETTERS},
     outboxes::{self, partition_of},
     plan::fingerprint,
     protocol::{self, Debt, NO_BATCH, Positions},
     replay::LARGE_FOLDER,
 };
 use crate::{
+    budget,
+    delta::Table,
     failpoint,
     kafka::{Claim, Cluster, Publisher, Transaction},
     letters::{self, Block, Letter, Outbox, Record, Section},
@@ -20,7 +21,7 @@ use crate::{
 
 pub struct Settlement<'a> {
     pub feed: &'a Feed,
-    pub store: &'a Store,
+    pub table: &'a Table,
     pub cluster: &'a Cluster,
     pub claim: &'a Claim<'a>,
     pub metrics: &'a Metrics,
@@ -35,6 +36,7 @@ impl Settlement<'_> {
         positions: &Positions,
         in_hand: Option<(i64, &Outbox)>,
     ) -> Result<()> {
+        self.table.make_durable()?;
         publisher.fence()?;
         let group = self.cluster.group_offsets(positions.keys())?;
         failpoint::reach("group-read");
@@ -52,7 +54,11 @@ impl Settlement<'_> {
         for batch in owing.into_iter().filter(|batch| *batch != NO_BATCH) {
             let outbox = match in_hand.filter(|(id, _)| *id == batch) {
                 Some((_, outbox)) => outbox.clone(),
-                None => outboxes::load(self.store, self.feed, batch)?.unwrap_or_default(),
+                None => match outboxes::load(&self.table.store, self.feed, batch)? {
+                    Some(outbox) => outbox,
+                    // No outbox means no letters only if the table itself is there.
+                    None => self.table.confirm_present().map(|()| Outbox::default())?,
+                },
             };
             let owes = |partition: &_| {
                 positions
@@ -68,8 +74,9 @@ impl Settlement<'_> {
             let (count, bytes): (u64, u64) =
                 sections.iter().fold((0, 0), |sum, section| (sum.0 + section.letters, sum.1 + section.bytes));
             // One message can overfill an outbox, and then its transaction gets longer.
-            let weight = 1 + count / (2 * OUTBOX_LETTERS) + bytes / (2 * OUTBOX_BYTES);
-            let parcel = Parcel { store: self.store.clone(), name: self.feed.outbox_name(batch), batch, sections };
+            let weight = 1 + count / (2 * budget::OUTBOX_LETTERS as u64) + bytes / (2 * budget::OUTBOX as u64);
+            let parcel =
+                Parcel { store: self.table.store.clone(), name: self.feed.outbox_name(batch), batch, sections };
             self.metrics.unsettled.set(1);
             publisher.publish(self.claim, &offsets, weight.try_into().unwrap_or(u32::MAX), move |transaction| {
                 parcel.send(transaction)

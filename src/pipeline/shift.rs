@@ -1,7 +1,6 @@
 //! One stretch of work on a fixed set of partitions, from the positions that the table has.
 
 use std::{
-    num::NonZero,
     panic::resume_unwind,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
@@ -25,6 +24,7 @@ use super::{
     worker::Worker,
 };
 use crate::{
+    budget,
     config::Start,
     delta::{FileSet, Layout},
     failpoint,
@@ -63,25 +63,24 @@ impl<'s, 'e> Shift<'s, 'e> {
             // An earlier replay's last letters must be in the topic before its end is read.
             self.settle(&self.positions.clone(), None)?;
             let Engine { cluster, feed, until, .. } = &mut *self.engine;
-            *until = Until::Offsets(cluster.offsets(&cluster.partitions(&feed.topics)?, Start::Latest)?);
+            *until = Until::Offsets(cluster.written_ends(&feed.name, &cluster.partitions(&feed.topics)?)?);
         }
         let Engine { plan, metrics, shutdown, .. } = *self.engine;
         let (claim, layout, replay) = (self.claim, self.layout.clone(), self.engine.replay.clone());
         let ends = if let Until::Offsets(ends) = &self.engine.until { Some(ends) } else { None };
         let (parser, commit_every) = (plan.parser(&layout.destination()), plan.spec.table.commit_every.0);
-        let (schema, workers, abandoned) =
-            (parser.schema(), thread::available_parallelism().map_or(1, NonZero::get), AtomicBool::new(false));
+        let (schema, workers, abandoned) = (parser.schema(), budget::workers(), AtomicBool::new(false));
         let intake = Intake {
             reader: Reader::open(&plan.clients, &self.engine.feed.name, &protocol::offsets(&self.positions), ends)?,
             positions: self.positions.clone(),
             commit_every,
             linger: Duration::from_millis(if ends.is_some() { 5 } else { 50 }).min(commit_every / 10),
             metrics,
-            new_files: &|| Ok(FileSet::new(&plan.store, &layout, &schema, workers)?),
+            new_files: &|| Ok(FileSet::new(&plan.store, &layout, &schema)?),
             should_finish: &|| abandoned.load(Relaxed) || shutdown.is_requested() || claim.is_outdated(),
         };
         thread::scope(|scope| {
-            let ((tasks, queue), (sealer, sealed)) = (bounded(2 * workers), bounded(0));
+            let ((tasks, queue), (sealer, sealed)) = (bounded(budget::CHUNKS_WAITING * workers), bounded(0));
             for queue in std::iter::repeat_n(queue, workers) {
                 let worker = Worker { plan, replay: replay.as_ref(), parser: parser.clone() };
                 scope.spawn(move || worker.serve(&queue));
@@ -188,8 +187,8 @@ impl<'s, 'e> Shift<'s, 'e> {
     }
 
     fn settle(&mut self, positions: &Positions, in_hand: Option<(i64, &Outbox)>) -> Result<()> {
-        let Engine { plan, feed, cluster, publisher, metrics, .. } = &mut *self.engine;
-        let settlement = Settlement { feed, store: &plan.store, cluster, claim: self.claim, metrics };
+        let Engine { table, feed, cluster, publisher, metrics, .. } = &mut *self.engine;
+        let settlement = Settlement { feed, table, cluster, claim: self.claim, metrics };
         persist(self.claim, metrics, || settlement.settle(publisher, positions, in_hand))
     }
 

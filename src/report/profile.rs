@@ -1,4 +1,4 @@
-//! The least and the greatest value of each column.
+//! Each column's least and greatest value, and counts of what a user may not have meant to store.
 
 use std::sync::Arc;
 
@@ -18,10 +18,25 @@ pub struct Profile {
     /// For each column, its two extremes so far.
     extremes: Vec<Option<ArrayRef>>,
     pub nulls: Vec<u64>,
+    /// Strings that start or end with white space.
+    pub spaced: Vec<u64>,
+    /// Rows in which every field was null.
+    pub empty_rows: u64,
 }
 
 impl Profile {
-    pub fn add(&mut self, rows: &RecordBatch) {
+    /// `from_fields` are the columns that are not derived.
+    pub fn add(&mut self, rows: &RecordBatch, from_fields: &[usize]) {
+        if from_fields.len() > 1 && from_fields.iter().all(|at| rows.column(*at).null_count() > 0) {
+            self.empty_rows += (0..rows.num_rows())
+                .filter(|row| from_fields.iter().all(|at| rows.column(*at).is_null(*row)))
+                .count() as u64;
+        }
+        self.spaced.resize(rows.num_columns(), 0);
+        for (column, spaced) in rows.columns().iter().zip(&mut self.spaced) {
+            let texts = column.as_string_opt::<i32>().into_iter().flatten().flatten();
+            *spaced += texts.filter(|text| text.trim().len() < text.len()).count() as u64;
+        }
         self.extremes.resize(rows.num_columns(), None);
         self.nulls.resize(rows.num_columns(), 0);
         for ((column, known), nulls) in rows.columns().iter().zip(&mut self.extremes).zip(&mut self.nulls) {

@@ -28,11 +28,13 @@ pub struct Summary {
     first_rows: Vec<RecordBatch>,
     groups: BTreeMap<(Reason, Option<String>), Group>,
     profile: Profile,
+    from_fields: Vec<usize>,
 }
 
 impl Summary {
-    pub fn new(most_rows: usize) -> Self {
-        Self { most_rows, first_rows: Vec::new(), groups: BTreeMap::new(), profile: Profile::default() }
+    pub fn new(most_rows: usize, spec: &ParseSpec, stored: &[Stored]) -> Self {
+        let from_fields = (0..stored.len()).filter(|at| spec.columns[stored[*at].source].from.is_none()).collect();
+        Self { most_rows, first_rows: Vec::new(), groups: BTreeMap::new(), profile: Profile::default(), from_fields }
     }
 
     pub fn add(&mut self, Outcomes { list, rows }: Outcomes) {
@@ -41,7 +43,7 @@ impl Summary {
                 self.groups.entry((rejected.reason, rejected.column.clone())).or_insert((0, place, rejected)).0 += 1;
             }
         }
-        self.profile.add(&rows);
+        self.profile.add(&rows, &self.from_fields);
         if rows.num_rows() > 0 && self.first_rows.iter().map(RecordBatch::num_rows).sum::<usize>() < self.most_rows {
             self.first_rows.push(rows);
         }
@@ -76,6 +78,21 @@ impl Summary {
         }
         if let unknown @ 1.. = tally.signs(None, Sign::UnknownField) {
             writeln!(out, "  {} that no column reads", plural(unknown, "field"))?;
+        }
+        if let empty @ 1.. = self.profile.empty_rows {
+            writeln!(
+                out,
+                "  {} of nothing but nulls, as from a spreadsheet's empty rows; `required` rejects those, and `keep` skips them",
+                plural(empty, "row")
+            )?;
+        }
+        for (column, spaced) in stored.iter().zip(&self.profile.spaced).filter(|(_, spaced)| **spaced > 0) {
+            writeln!(
+                out,
+                r#"  {} in {} with outer white space, which is stored unless clean = ["trim"]"#,
+                plural(*spaced, "value"),
+                visible(&column.name)
+            )?;
         }
         writeln!(out, "\n{}", totals(tally))
     }

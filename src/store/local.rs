@@ -51,13 +51,13 @@ fn hidden_name(location: &Path) -> Result<Path> {
     Ok(Path::parse(format!("{folder}/.deltasift-{:016x}.tmp", fastrand::u64(..)))?)
 }
 
-async fn sync(paths: Vec<PathBuf>) -> Result<()> {
+pub async fn sync(paths: Vec<PathBuf>) -> Result<()> {
     let synced =
         tokio::task::spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await?;
     synced.map_err(failure)
 }
 
-fn failure(source: io::Error) -> Error {
+pub fn failure(source: io::Error) -> Error {
     Error::Generic { store: "LocalFileSystem", source: source.into() }
 }
 

@@ -61,8 +61,7 @@ impl Store {
 
     /// Checks that the store can be written, and says whether it refuses to create an object twice.
     pub fn honours_put_if_absent(&self) -> Result<bool> {
-        fs::create_dir_all(&self.folder)
-            .map_err(|source| Error::Generic { store: "LocalFileSystem", source: source.into() })?;
+        fs::create_dir_all(&self.folder).map_err(local::failure)?;
         let name = format!("_deltasift/probe-{:016x}", fastrand::u64(..));
         self.put(&name, Bytes::new())?;
         let second = self.runtime.block_on(self.create_async(self.path(&name)?, Bytes::new()));
@@ -97,6 +96,10 @@ impl Store {
         }
         let result = self.runtime.block_on(put);
         if failpoint::reach("put-answer-lost") { lost() } else { result }
+    }
+
+    pub fn sync_folder(&self, name: &str) -> Result<()> {
+        self.runtime.block_on(local::sync(vec![self.folder.join(name)]))
     }
 
     pub fn upload(&self, name: &str) -> Result<Upload> {

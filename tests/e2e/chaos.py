@@ -186,7 +186,7 @@ class Chaos:
                 float(took) for instance in self.live for took in re.findall(r"seconds=([\d.]+)", instance.log)
             )
             print(
-                f"commits of each: {commits}; {sum(conflicts) / sum(commits):.2f} conflicts for each; slowest {slowest} s"
+                f"commits of each: {commits}; {sum(conflicts) / sum(commits):.2f} conflicts each; slowest {slowest} s"
             )
             assert min(commits) > max(commits) / 2, "an instance starved"
 

@@ -191,7 +191,8 @@ def test_against(save):
     old = save("old.toml", f"[parse]\n{TWO}")
     new = save(
         "new.toml",
-        '[parse]\ncolumns = [{ name = "n", type = "bigint", min = 0, clean = [{ remove = "$" }] }, { name = "s", type = "string", clean = ["trim"] }]',
+        '[parse]\ncolumns = [{ name = "n", type = "bigint", min = 0, clean = [{ remove = "$" }] },'
+        '{ name = "s", type = "string", clean = ["trim"] }]',
     )
     text = "1,same\n$2,fixed\n$3,fixed\n-4,new\n5, changed\nx,still\n"
     [report] = outcomes(new, "-", "--against", old, input=text)
@@ -220,3 +221,8 @@ def test_check_and_init_sample_a_topic_and_leave_no_trace(rig):
     stored = DeltaTable(rig.folder / "lake" / rig.name).to_pyarrow_table(engine="datafusion").to_pylist()
     assert len(stored) == rig.count("good")
     assert all(rig.sent[row["column_1"]].place[1:] == (row["kafka_partition"], row["kafka_offset"]) for row in stored)
+
+
+def test_the_report_names_empty_rows_and_stray_spaces(save):
+    report = deltasift("check", save("p.toml", f"[parse]\n{TWO}"), "-", input="1, a\n,\n2,\n").stdout
+    assert "1 row of nothing but nulls" in report and "1 value in s with outer white space" in report

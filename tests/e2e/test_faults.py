@@ -6,7 +6,7 @@ import time
 import pytest
 from brokers import STOCK_TIMEOUTS, Broker
 from chaos import Chaos
-from rig import FIXED, QUICK, wait_for
+from rig import FIXED, QUICK, STRICT, wait_for
 
 # The first transaction of a run settles its pinned start, so these skip it to reach one with letters.
 STEPS = ["sealed", "files-staged", "outbox-staged", "committed", "settled", "outbox-deleted"]
@@ -144,12 +144,15 @@ def test_two_replays_at_once(rig):
     rig.audit(recovered=True)
 
 
-@pytest.mark.parametrize("step", ["outbox-staged", "committed", "offsets-sent", "settled"])
+@pytest.mark.parametrize("step", ["outbox-staged", "committed", "letters-sent", "offsets-sent", "settled"])
 def test_a_replay_that_is_killed(rig, step):
     rig.send(600, bad=0.5)
     rig.drain()
     rig.write(parse=FIXED)
     crash(rig, step, "replay")
+    # These letters lie behind any transaction that the crash left open.
+    rig.send(60, bad=0.5)
+    rig.drain(file=rig.write("strict", parse=STRICT))
     rig.command("replay")
     rig.audit(recovered=True)
 
@@ -202,3 +205,12 @@ def test_partitions_commit_again_soon_with_default_settings_on_a_stock_broker(ma
 
 def test_a_short_run_of_random_faults(tmp_path):
     Chaos(tmp_path, seed=1).random_faults(40)
+
+
+def test_a_bounded_run_ends_though_another_instance_has_the_only_partition(make_rig):
+    rig = make_rig(partitions=1, kafka={"options": {"group.protocol": "consumer"}})
+    owner = rig.start().ready()
+    rig.send(100)
+    rig.drain()
+    rig.audit()
+    owner.stop()

@@ -11,6 +11,7 @@ import subprocess
 
 import pytest
 from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from rig import BINARY, FIXED, wait_for
 
 
@@ -254,3 +255,27 @@ def test_seek_moves_replay(loaded):
     assert loaded.json("dlq", "summary")["pending"] == 0
     loaded.command("seek", "--dead-letters", "--to", "earliest", "--yes")
     loaded.audit()
+
+
+def test_a_forward_seek_that_a_live_instance_overtakes_loads_nothing_again(rig):
+    rig.drain()
+    rig.send(90)
+    command = [BINARY, "seek", rig.file, "--to", "latest"]
+    seek = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    assert any("skips 90 offsets" in line for line in seek.stdout)
+    rig.send(90)
+    rig.drain()
+    assert "left alone" in seek.communicate("y\n")[0]
+    rig.drain()
+    rig.audit()
+
+
+def test_a_limit_that_is_lowered_while_running_is_found(rig):
+    instance = rig.start().ready()
+    entry = ConfigEntry("max.message.bytes", "300000", incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", rig.dead_topic, incremental_configs=[entry])
+    rig.admin.incremental_alter_configs([resource])[resource].result(30)
+    rig.send_raw(*[b"1,oops," + base64.b64encode(os.urandom(size)) for size in [400_000] * 5 + [10] * 100])
+    rig.caught_up()
+    instance.stop()
+    assert [letter.value == b"" for letter in rig.letters()] == [True] * 5 + [False] * 100

@@ -125,7 +125,8 @@ def test_statistics_never_hide_a_row_before_or_after_a_checkpoint(make_rig, spar
 
 
 def test_hostile_partition_values(make_rig, spark):
-    parse = 'multiline = true\nquote = ""\ndelimiter = "|"\ncolumns = [{ name = "n", type = "int" }, { name = "p", type = "string" }]'
+    parse = 'multiline = true\nquote = ""\ndelimiter = "|"\n'
+    parse += 'columns = [{ name = "n", type = "int" }, { name = "p", type = "string" }]'
     rig = make_rig(parse=parse, table={"partition_by": ["p"]})
     values = [
         "../../up",

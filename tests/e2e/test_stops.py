@@ -158,3 +158,19 @@ def test_stop_above_commits_nothing_more(make_rig):
     assert sum(rig.offsets().values()) < sum(offsets.values()) + 1000
     rig.drain(file=rig.write(parse=FIXED))
     rig.audit()
+
+
+def test_a_batch_that_is_damaged_on_the_broker(broker, rig):
+    rig.send(30, partition=1)
+    damaged = rig.send(1, bad=0, partition=1)
+    rig.send(90)
+    segment = broker.folder / f"log/{rig.topic}-1/{0:020}.log"
+    with open(segment, "r+b") as file:
+        file.seek(file.read().index(rig.sent[damaged[0]].value))
+        file.write(b"9")
+    said = rig.drain(expect=1).stderr
+    assert f"{rig.topic}/1 at offset 30 cannot be read" in said and "--to-offsets" in said
+    forget(rig, damaged)
+    rig.command("seek", "--to-offsets", f"{rig.topic}/1=31", "--yes")
+    rig.drain()
+    rig.audit()

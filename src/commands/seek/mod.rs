@@ -95,12 +95,20 @@ pub fn main(args: &Args) -> Result {
     }
     let apply = || {
         support::confirm("Move the offsets?", args.yes)
-            .and_then(|()| Ok(pipeline::seek(&plan, &feed, &topics, &targets)?))
+            .and_then(|()| Ok(pipeline::seek(&plan, &feed, &topics, &stored, &targets)?))
     };
-    let version = (!moves.is_empty()).then(apply).transpose()?;
-    support::report(args.json.then(|| json!({ "version": version, "moves": moves })), |out| match version {
-        Some(version) => writeln!(out, "Moved, in version {version} of the table. Running instances go on from there."),
-        None => writeln!(out, "Nothing to move."),
+    let (version, overtaken) = (!moves.is_empty()).then(apply).transpose()?.unzip();
+    let overtaken: Vec<String> = overtaken.iter().flatten().map(Partition::to_string).collect();
+    support::report(args.json.then(|| json!({ "version": version, "moves": moves, "overtaken": overtaken })), |out| {
+        overtaken.iter().try_for_each(|partition| {
+            writeln!(out, "{partition} was left alone: a running instance has read past its target.")
+        })?;
+        match version {
+            Some(version) => {
+                writeln!(out, "Moved, in version {version} of the table. Running instances go on from there.")
+            }
+            None => writeln!(out, "Nothing to move."),
+        }
     })?;
     Ok(ExitCode::SUCCESS)
 }

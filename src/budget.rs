@@ -1,0 +1,34 @@
+//! The byte budget of one pipeline, and each stage's share of it. A stage that has used its share makes the one before
+//! it wait, or writes out what it holds. `docs/operations.md` repeats these figures.
+
+use std::{num::NonZero, thread};
+
+const MIB: usize = 1 << 20;
+
+/// One fetch, as it is compressed.
+pub const FETCH: usize = 2 * MIB;
+/// What librdkafka holds ready. It takes about 400 bytes for each message beside its own, so they are counted too.
+pub const FETCHED_AHEAD: usize = 12 * MIB;
+pub const FETCHED_AHEAD_MESSAGES: usize = 40_000;
+/// One chunk. Each worker has one in hand, and `CHUNKS_WAITING` more.
+pub const CHUNK: usize = MIB;
+pub const CHUNKS_WAITING: usize = 2;
+
+// The rest is for each batch, and one batch is open while the one before it is committed.
+
+/// Rows that wait to be sorted into partitions.
+pub const BACKLOG: usize = 24 * MIB;
+/// Files on their way to the store.
+pub const UPLOADS: usize = 32 * MIB;
+/// Letters, before compression. So many also take only a small part of a transaction's timeout to publish.
+pub const OUTBOX: usize = 32 * MIB;
+pub const OUTBOX_LETTERS: usize = 50_000;
+
+pub fn workers() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+/// Open row groups. Beyond eight workers they get smaller rather than more costly.
+pub fn row_groups() -> usize {
+    workers().min(8) * 24 * MIB
+}
