@@ -85,9 +85,10 @@ def test_a_file_that_changed_between_a_crash_and_the_restart(rig):
     assert rig.json("status")["unsettled_outboxes"] == []
 
 
-def test_a_seek_while_an_outbox_is_unsettled(rig):
+@pytest.mark.parametrize("step", ["committed", "settled"])
+def test_a_seek_while_an_outbox_is_left(rig, step):
     rig.send(600)
-    crash(rig, "committed", "run", "--until-end")
+    crash(rig, step, "run", "--until-end")
     assert rig.offsets() == rig.ends()
     for number in rig.send(60):
         rig.sent[number].kind = "comment"
