@@ -37,15 +37,19 @@ pub(super) fn commit_name(version: u64) -> String {
 impl Table {
     /// `None` if there is no table yet.
     pub fn open(store: &Store) -> Result<Option<Self>> {
-        let exists = store.head(&commit_name(0))?.is_some()
-            || store.list("_delta_log")?.iter().any(|name| name.starts_with(|c: char| c.is_ascii_digit()));
-        if !exists {
+        if store.head(&commit_name(0))?.is_none() && latest_listed(store)?.is_none() {
             return Ok(None);
         }
         let executor = Arc::new(TokioMultiThreadExecutor::new(store.runtime.clone()));
         let engine: Arc<dyn Engine> =
             Arc::new(DefaultEngineBuilder::new(store.objects.clone()).with_task_executor(executor).build());
-        let snapshot = Snapshot::builder_for(&store.url).build(&*engine)?;
+        // A listing that runs while others commit can miss one file and see the next. One that starts later has both.
+        let snapshot = match Snapshot::builder_for(&store.url).build(&*engine) {
+            Ok(snapshot) => snapshot,
+            Err(_) => {
+                Snapshot::builder_for(&store.url).at_version(latest_listed(store)?.unwrap_or(0)).build(&*engine)?
+            }
+        };
         let head = store.head(&commit_name(snapshot.version()))?.and_then(|commit| commit.e_tag);
         Ok(Some(Self { store: store.clone(), txns: read_txns(&snapshot, &*engine)?, engine, snapshot, head }))
     }
@@ -148,6 +152,10 @@ impl Table {
             }))
         })
     }
+}
+
+fn latest_listed(store: &Store) -> Result<Option<u64>> {
+    Ok(store.list("_delta_log")?.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).max())
 }
 
 /// Reads all `txn` entries in one pass. The kernel's own call replays the log once for each.

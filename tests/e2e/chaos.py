@@ -20,7 +20,7 @@ from brokers import Broker, cluster  # noqa: E402
 from rig import FIXED, Rig, wait_for  # noqa: E402
 
 HASTY = {"session.timeout.ms": 1200, "heartbeat.interval.ms": 100, "transaction.timeout.ms": 2000}
-WEIGHTS = {"kill": 20, "freeze": 20, "join": 15, "leave": 15, "store": 15, "kill replay": 13, "broker": 2}
+WEIGHTS = {"kill": 20, "freeze": 20, "join": 15, "leave": 15, "store": 15, "kill replay": 14, "broker": 1}
 
 
 class Chaos:
@@ -48,7 +48,8 @@ class Chaos:
             feeder.join()
             self.finish()
         except BaseException:
-            rig.close()
+            for instance in self.live:
+                print(f"--- {instance.path.name}\n{instance.log[-3000:]}")
             raise
         finally:
             done.set()
@@ -126,7 +127,7 @@ class Chaos:
                     "broker" if done.total() == 20 else self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))[0]
                 )
                 done[fault] += self.inflict(fault, broker)
-                self.tend(self.random.uniform(0.05, 0.9))
+                self.tend(self.random.uniform(0.05, 0.5))
             print(f"{count} faults: {dict(done)}")
 
     def inflict(self, fault, broker):
@@ -146,7 +147,7 @@ class Chaos:
             victim.process.terminate()
         elif fault == "store":
             self.flag.touch()
-            self.tend(self.random.uniform(0.1, 1))
+            self.tend(self.random.uniform(0.1, 0.6))
             self.flag.unlink()
         elif fault == "kill replay" and self.replay:
             self.replay.kill()

@@ -1,6 +1,7 @@
 """Exactly once through crashes, lost answers, frozen instances and rebalances."""
 
 import signal
+import threading
 import time
 
 import pytest
@@ -215,3 +216,25 @@ def test_a_bounded_run_ends_though_another_instance_has_the_only_partition(make_
     rig.drain()
     rig.audit()
     owner.stop()
+
+
+def test_the_table_is_opened_while_others_commit(rig):
+    rig.drain()
+    log, done = rig.table / "_delta_log", threading.Event()
+    for number in range(20_000):
+        (log / f".padding-{number}").touch()
+
+    def commit_in_a_rush():
+        for version in range(2, 1500):
+            (log / ".next").write_text('{"commitInfo":{"timestamp":1}}\n')
+            (log / ".next").rename(log / f"{version:020}.json")
+            if done.wait(0.001):
+                break
+
+    (writer := threading.Thread(target=commit_in_a_rush)).start()
+    try:
+        for _ in range(2):
+            rig.command("dlq", "summary")
+    finally:
+        done.set()
+        writer.join()

@@ -245,18 +245,22 @@ impl Judge {
             return judged;
         }
         let mut attempts = self.splitter.delimiters().iter().map(|delimiter| {
-            let mut scan = candidate.scan(&self.dialect);
-            scan.at = if scan.rest().starts_with(BOM) { BOM.len() } else { 0 };
-            let names = if scan.end > MAX_RECORD {
-                Err(too_large())
-            } else {
-                self.names.read(&mut scan, delimiter, &self.dialect)
+            let mut read = |reach| {
+                let mut scan = Scan { reach, ..candidate.scan(&self.dialect) };
+                scan.at = if scan.rest().starts_with(BOM) { BOM.len() } else { 0 };
+                let names = if scan.end > MAX_RECORD {
+                    Err(too_large())
+                } else {
+                    self.names.read(&mut scan, delimiter, &self.dialect)
+                };
+                judged.starved |= scan.starved;
+                (scan, names)
             };
-            judged.starved |= scan.starved;
-            (
-                if names.is_ok() { scan.end } else { candidate.end },
-                names.and_then(|names| Ok((self.names.arrange(&names)?, names))),
-            )
+            let (scan, names) = match read(candidate.reach) {
+                (scan, Err(_)) if scan.carried => read(Reach::Lines(0)),
+                read => read,
+            };
+            (scan.end, names.and_then(|names| Ok((self.names.arrange(&names)?, names))))
         });
         let first = attempts.next().expect("a delimited format has a delimiter");
         let (end, layout) =
