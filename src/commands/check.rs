@@ -24,7 +24,8 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Args {
     pipeline: PathBuf,
-    /// Each line is a message; with records = "lines", each file is. `-` is standard input. With none, the topic is sampled
+    /// Each line is a message; with records = "lines", each file is. `-` is standard input. With none, the topic is
+    /// sampled
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Take each file as one message

@@ -20,7 +20,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Selection {
     /// Only letters with this reason; may be repeated
-    #[arg(long, value_parser = PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.name())), hide_possible_values = true)]
+    #[arg(long, value_parser = reasons(), hide_possible_values = true)]
     reason: Vec<String>,
     /// Only letters about this column; may be repeated
     #[arg(long)]
@@ -34,6 +34,10 @@ impl Selection {
     pub fn filter(&self) -> Filter {
         Filter { reasons: self.reason.clone(), columns: self.column.clone(), since: self.since }
     }
+}
+
+fn reasons() -> PossibleValuesParser {
+    PossibleValuesParser::new(Reason::ALL.iter().map(|reason| reason.name()))
 }
 
 fn since(text: &str) -> Result<DateTime<Utc>, &'static str> {

@@ -75,6 +75,7 @@ impl Summary<'_> {
 
     fn json(&self) -> Value {
         let tally = &self.counts.tally;
+        let failure = |(reason, column, count)| json!({ "reason": reason, "column": column, "count": count });
         json!({
             "dry_run": self.dry_run,
             "recovered": tally.accepted,
@@ -82,7 +83,7 @@ impl Summary<'_> {
             "skipped": tally.skipped_total(),
             "still_failing": tally.rejected_total(),
             "passed_over": self.counts.kept,
-            "failures": self.failures().map(|(reason, column, count)| json!({ "reason": reason, "column": column, "count": count })).collect::<Value>(),
+            "failures": self.failures().map(failure).collect::<Value>(),
         })
     }
 

@@ -84,7 +84,8 @@ pub fn confirm(question: &str, agreed: bool) -> Result<()> {
     Ok(())
 }
 
-/// SIGTERM and Ctrl-C ask for a clean stop. A second one, or an outage that outlasts the grace period, ends the process.
+/// SIGTERM and Ctrl-C ask for a clean stop. A second one, or an outage that outlasts the grace period, ends the
+/// process.
 pub fn shutdown_on_signal() -> Result<Shutdown> {
     let (shutdown, _inside) = (Shutdown::default(), runtime().enter());
     let (mut terminate, mut interrupt, request) =

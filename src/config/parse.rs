@@ -150,7 +150,8 @@ pub struct ColumnSpec {
     /// Store this struct's fields as columns.
     #[serde(default)]
     pub flatten: bool,
-    /// Take no field, but earlier columns, "ingest.time", "envelope.PATH" or "kafka.topic", ".partition", ".offset", ".timestamp", ".key", ".header.NAME".
+    /// Take no field, but earlier columns, "ingest.time", "envelope.PATH" or "kafka.topic", ".partition",
+    /// ".offset", ".timestamp", ".key", ".header.NAME".
     pub from: Option<OneOrMany>,
 }
 

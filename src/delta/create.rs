@@ -123,7 +123,8 @@ fn refuse_awkward_names<'a>(mut columns: impl Iterator<Item = &'a Stored>, mappe
     let inside = |kind: &Type| matches!(kind, Type::Struct(fields) if fields.iter().any(|(name, _)| awkward(name)));
     match columns.find(|column| !mapped && (awkward(&column.name) || column.kind.holds(&inside))) {
         Some(column) => Err(Error::Mismatch(format!(
-            "a name in the column {:?} has a space or one of ,;{{}}()=, which Delta allows only with column mapping; rename it, and put the old name in `field`",
+            "a name in the column {:?} has a space or one of ,;{{}}()=, which Delta allows only with column mapping; \
+             rename it, and put the old name in `field`",
             column.name
         ))),
         None => Ok(()),

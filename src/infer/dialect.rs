@@ -182,7 +182,10 @@ fn best_fit(sample: Sample<'_>, delimiters: &[String]) -> Option<Fit> {
 fn fit(dialect: Dialect, sample: Sample<'_>) -> Option<Fit> {
     let cuts = dialect.glance(sample);
     // The comma in 08:30:00,123 is a decimal mark.
-    let cuts_a_time = |pair: &[Cell]| matches!((pair[0].text.as_bytes(), pair[1].text.as_bytes()), ([.., b':', _, _, b':', _, _], [a, b, c, b' ', ..]) if [a, b, c].into_iter().all(u8::is_ascii_digit));
+    let cuts_a_time = |pair: &[Cell]| match (pair[0].text.as_bytes(), pair[1].text.as_bytes()) {
+        ([.., b':', _, _, b':', _, _], [a, b, c, b' ', ..]) => [a, b, c].into_iter().all(u8::is_ascii_digit),
+        _ => false,
+    };
     if dialect.delimiters[0] == ","
         && share(count(&cuts, |cut| cut.cells.windows(2).any(cuts_a_time)), cuts.len()) > 0.5
     {

@@ -165,7 +165,10 @@ fn describe_framing(
     if by_name {
         draft.set("header", true, "the first record names the fields");
     } else if header.is_some() && skipped == titles {
-        draft.remark(r#"The names are the header's, which is skipped wherever it comes. If each message is a whole file, set records = "lines" and header = true."#);
+        draft.remark(
+            "The names are the header's, which is skipped wherever it comes. If each message is a whole \
+            file, set records = \"lines\" and header = true.",
+        );
     }
 }
 

@@ -98,7 +98,8 @@ impl Queue {
         let names: Vec<CString> = topics.iter().map(|name| c_string(name)).collect();
         let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
         let client = self.consumer.client().native_ptr();
-        // SAFETY: the request copies its arguments. It always ends in one event, whose parts live until that is destroyed.
+        // SAFETY: the request copies its arguments. It always ends in one event, whose parts live until that is
+        // destroyed.
         unsafe {
             let options = rd_kafka_AdminOptions_new(client, rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
             rd_kafka_AdminOptions_set_request_timeout(options, wait.as_millis() as i32, [0; 256].as_mut_ptr(), 256);

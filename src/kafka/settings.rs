@@ -99,6 +99,8 @@ impl Clients {
             ("fetch.max.bytes", fetch.as_str()),
             ("queued.max.messages.kbytes", &ahead),
             ("queued.min.messages", &messages),
+            // A message larger than a fetch still comes, whole.
+            ("receive.message.max.bytes", "1100000000"),
             ("fetch.queue.backoff.ms", "2"),
             ("fetch.wait.max.ms", "100"),
         ];

@@ -48,10 +48,12 @@ pub fn commit_batch(plan: &Plan, feed: &Feed, table: &mut Table, staged: &Staged
         (Total::Skipped, tally.skipped_total()),
         (Total::Discarded, counts.discarded),
     ];
+    let moves =
+        sealed.ended.iter().map(|(partition, ended)| (partition, Some(sealed.began[partition].offset), ended.offset));
     let ledger = json!({
         "pipeline": feed.name,
         "batch": batch.to_string(),
-        "offsets": ranges(sealed.ended.iter().map(|(partition, ended)| (partition, Some(sealed.began[partition].offset), ended.offset))),
+        "offsets": ranges(moves),
         "accepted": tally.accepted,
         "rejected": tally.rejected_total(),
         "skipped": tally.skipped_total(),

@@ -43,35 +43,42 @@ impl From<store::Error> for Error {
 impl Error {
     /// What to do about an error that waiting will not cure. Any other is an outage, and is retried once running.
     pub fn remedy(&self) -> Option<String> {
-        let seek = |replay: &bool| {
-            format!("deltasift seek PIPELINE{} --to earliest", if *replay { " --dead-letters" } else { "" })
-        };
-        Some(match self {
-            Self::Kafka(kafka::Error::Compacted(_)) => "set its cleanup.policy to delete, or name another topic in [dead_letters]".into(),
-            Self::Kafka(kafka::Error::Denied(_)) => "grant that; docs/guarantees.md lists the ACLs that a pipeline needs".into(),
-            Self::Kafka(kafka::Error::Fenced) => "nothing was lost; only one replay or discard of a pipeline proceeds at a time, as does one holder of an id".into(),
-            Self::Kafka(kafka::Error::Expelled(_)) => "check the group settings in `options` against the broker's and the other instances'".into(),
-            Self::Table(delta::Error::Replaced) => "put the table back, or start again to load into the new one".into(),
-            Self::Table(delta::Error::Overwritten(_)) => {
-                "make every writer use put-if-absent, compare the table with the topic, and `deltasift seek` to before any gap".into()
+        use {delta::Error as Table, kafka::Error as Kafka};
+        let seek =
+            |replay: &bool| if *replay { "deltasift seek PIPELINE --dead-letters" } else { "deltasift seek PIPELINE" };
+        let remedy = match self {
+            Self::Kafka(Kafka::Compacted(_)) => "set its cleanup.policy to delete, or name another topic",
+            Self::Kafka(Kafka::Denied(_)) => "grant that; docs/guarantees.md lists the ACLs that a pipeline needs",
+            Self::Kafka(Kafka::Fenced) => "nothing was lost; only one replay or discard proceeds at a time",
+            Self::Kafka(Kafka::Expelled(_)) => "make the group settings in `options` fit the broker and the group",
+            Self::Table(Table::Replaced) => "put the table back, or start again to load into the new one",
+            Self::Table(Table::Overwritten(_)) => {
+                "make every writer use put-if-absent, and `deltasift seek` to before any gap"
             }
-            Self::Table(delta::Error::Unsupported(_)) => "drop that feature from the table, or write to another table".into(),
-            Self::Table(delta::Error::ExpiringOffsets) => "unset that table property".into(),
-            Self::Table(delta::Error::Mismatch(_)) => "change the pipeline file to fit the table, or write to another table".into(),
-            Self::Table(delta::Error::Create(_)) => "check `uri` and `properties` in [table]".into(),
-            Self::Table(delta::Error::Arrow(_) | delta::Error::Parquet(_)) | Self::WorkerLost => "this is a bug in deltasift; nothing was lost".into(),
-            Self::Unwritable { .. } => "check `uri` in [table], and the permissions there".into(),
-            Self::NoPutIfAbsent => "use a store with conditional writes".into(),
-            Self::Damaged { .. } => "restore it from a backup; deleting it gives up its letters".into(),
-            Self::MissingLetter(_) => "restore it from a backup, or pass it with `deltasift seek PIPELINE --dead-letters`".into(),
-            Self::OffsetsGone { replay, .. } => format!("accept the gap with `{} --only-forward`", seek(replay)),
-            Self::Recreated { replay, topic } => format!("say where to go on, for example with `{} --topic {topic}`", seek(replay)),
-            Self::Renamed { other, .. } => format!("take the name back, or set this pipeline's start with `deltasift seek PIPELINE --to-group {other}`"),
-            Self::Corrupt(_) => "repair that batch on the broker, or give it up with `deltasift seek PIPELINE --to-offsets`".into(),
-            Self::DroppedTopic(_) => "put it back for one run".into(),
-            Self::TooManyErrors { .. } => "nothing of this was committed; see why with `deltasift check PIPELINE`, fix the file and start again".into(),
-            Self::Kafka(_) | Self::Table(delta::Error::Store(_) | delta::Error::Log(_)) => return None,
-        })
+            Self::Table(Table::Unsupported(_)) => "drop that feature from the table, or write to another table",
+            Self::Table(Table::ExpiringOffsets) => "unset that table property",
+            Self::Table(Table::Mismatch(_)) => "change the pipeline file to fit the table, or write to another table",
+            Self::Table(Table::Create(_)) => "check `uri` and `properties` in [table]",
+            Self::Table(Table::Arrow(_) | Table::Parquet(_)) | Self::WorkerLost => "this is a bug; nothing was lost",
+            Self::Unwritable { .. } => "check `uri` in [table], and the permissions there",
+            Self::NoPutIfAbsent => "use a store with conditional writes",
+            Self::Damaged { .. } => "restore it from a backup; deleting it gives up its letters",
+            Self::MissingLetter(_) => "restore it, or pass it with `deltasift seek PIPELINE --dead-letters`",
+            Self::OffsetsGone { replay, .. } => {
+                &format!("accept the gap with `{} --to earliest --only-forward`", seek(replay))
+            }
+            Self::Recreated { replay, topic } => {
+                &format!("say where to go on, as with `{} --to earliest --topic {topic}`", seek(replay))
+            }
+            Self::Renamed { other, .. } => {
+                &format!("take the name back, or go on with `deltasift seek PIPELINE --to-group {other}`")
+            }
+            Self::Corrupt(_) => "repair that batch, or give it up with `deltasift seek PIPELINE --to-offsets`",
+            Self::DroppedTopic(_) => "put it back for one run",
+            Self::TooManyErrors { .. } => "see why with `deltasift check PIPELINE`, fix the file and start again",
+            Self::Kafka(_) | Self::Table(Table::Store(_) | Table::Log(_)) => return None,
+        };
+        Some(remedy.to_owned())
     }
 
     /// Whose outage this is.

@@ -36,7 +36,8 @@ pub struct Replay {
     pub discard: bool,
 }
 
-/// Lends the letter in `record` and its own record, fetching both if it is a pointer. `None` if it is not this pipeline's.
+/// Lends the letter in `record` and its own record, fetching both if it is a pointer. `None` if it is not this
+/// pipeline's.
 pub fn with_letter<T>(
     plan: &Plan,
     record: &Record<'_>,

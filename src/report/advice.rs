@@ -26,13 +26,15 @@ pub fn advice(rejected: &Rejected, spec: &ParseSpec, first: bool) -> Option<Stri
             r#"if this is a title, `comment` or `skip_lines` passes over it; otherwise check `delimiter` and `columns`"#
         }
         Reason::TooFewFields => {
-            r#"`optional = true` on columns that older records lack, missing_fields = "null", or `keep` for other record types"#
+            "`optional = true` on columns that older records lack, missing_fields = \"null\", or `keep` for other \
+             record types"
         }
         Reason::TooManyFields => {
             r#"`greedy = true` on a column of free text, `trailing_delimiter = true`, or extra_fields = "ignore""#
         }
         Reason::BadQuote if spec.records == Records::Message => {
-            r#"quote = "" if the feed does not quote, `escape` if it escapes, or records = "lines" if quotes hold line breaks"#
+            "quote = \"\" if the feed does not quote, `escape` if it escapes, or records = \"lines\" if quotes hold \
+             line breaks"
         }
         Reason::BadQuote => {
             r#"quote = "" if the feed does not quote, `escape` if it escapes, or `max_lines` for long quoted text"#
@@ -47,20 +49,24 @@ pub fn advice(rejected: &Rejected, spec: &ParseSpec, first: bool) -> Option<Stri
             "check `pattern`, `unwrap`, `width` or the columns' `field`; `keep` passes over other record types"
         }
         Reason::BadHeader => {
-            "`field` gives a column's name in the header, `optional = true` excuses it, and `skip_lines` passes over titles"
+            "`field` gives a column's name in the header, `optional = true` excuses it, and `skip_lines` passes over \
+             titles"
         }
         Reason::InvalidJson => r#"`nulls` for a placeholder; in a quoted field, on_error = "null""#,
         Reason::InvalidValue if first => {
-            r#"if this is a header with other names, give them in `field`, or set `header = true` with records = "lines""#
+            "if this is a header with other names, give them in `field`, or set `header = true` with records = \
+             \"lines\""
         }
         Reason::InvalidValue if holds_time => {
             r#"`time_format` for another spelling, `nulls` for a placeholder, or on_error = "null""#
         }
         Reason::InvalidValue if holds_number => {
-            r#"`nulls` for a placeholder, `clean` for stray symbols, `decimal_mark`, `grouping`, `round`, a wider type, or on_error = "null""#
+            "`nulls` for a placeholder, `clean` for stray symbols, `decimal_mark`, `grouping`, `round`, a wider \
+             type, or on_error = \"null\""
         }
         Reason::InvalidValue => {
-            r#"`nulls` for a placeholder, `clean` for stray symbols, `bare_words` for stray words, or on_error = "null""#
+            "`nulls` for a placeholder, `clean` for stray symbols, `bare_words` for stray words, or on_error = \
+             \"null\""
         }
         Reason::MissingValue => "give the column a `default`, or drop `required`",
         Reason::FailedCheck => r#"widen the check, or set on_error to "warn", "null" or "skip""#,

@@ -137,7 +137,12 @@ impl Comparison {
     pub fn json(&self, input: &Input) -> Value {
         let example = |(place, rejected): &(Place, Option<Box<Rejected>>)| match rejected {
             Some(rejected) => {
-                json!({ "at": input.describe(*place), "reason": rejected.reason.name(), "column": rejected.column, "message": rejected.message })
+                json!({
+                    "at": input.describe(*place),
+                    "reason": rejected.reason.name(),
+                    "column": rejected.column,
+                    "message": rejected.message,
+                })
             }
             None => json!({ "at": input.describe(*place) }),
         };
@@ -147,7 +152,12 @@ impl Comparison {
                 json!({ "records": count, "at": input.describe(*place), "old": old, "new": new }),
             )
         };
-        let mut report = json!({ "schema": self.schema, "changed_rows": self.changed, "unchanged_rows": self.unchanged, "still_rejected": self.still_rejected });
+        let mut report = json!({
+            "schema": self.schema,
+            "changed_rows": self.changed,
+            "unchanged_rows": self.unchanged,
+            "still_rejected": self.still_rejected,
+        });
         for (key, _, group) in self.groups() {
             report[key] = group.count.into();
             report["examples"][key] = group.examples.iter().map(example).collect();

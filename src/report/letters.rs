@@ -66,9 +66,21 @@ impl Census {
     }
 
     pub fn json(&self) -> Value {
-        let kind = |(reason, column, seen): (&str, &str, &Seen)| json!({ "reason": reason, "column": (!column.is_empty()).then_some(column), "count": seen.count, "first": time(seen.first), "last": time(seen.last) });
+        let kind = |(reason, column, seen): (&str, &str, &Seen)| {
+            json!({
+                "reason": reason,
+                "column": (!column.is_empty()).then_some(column),
+                "count": seen.count,
+                "first": time(seen.first),
+                "last": time(seen.last),
+            })
+        };
         let bars = self.bars().into_iter().map(|(from, count)| json!({ "from": time(from), "count": count }));
-        json!({ "pending": self.total, "kinds": self.kinds().into_iter().map(kind).collect::<Value>(), "histogram": bars.collect::<Value>() })
+        json!({
+            "pending": self.total,
+            "kinds": self.kinds().into_iter().map(kind).collect::<Value>(),
+            "histogram": bars.collect::<Value>(),
+        })
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {

@@ -62,10 +62,15 @@ fn extremes(array: &dyn Array) -> Option<ArrayRef> {
                 .with_data_type(array.data_type().clone()),
         )
     }
-    downcast_primitive_array!(
-        array => Some(of_numbers(array)),
-        DataType::Utf8 => Some(Arc::new(StringArray::from(vec![compute::min_string(array.as_string::<i32>()), compute::max_string(array.as_string::<i32>())]))),
-        DataType::Boolean => Some(Arc::new(BooleanArray::from(vec![compute::min_boolean(array.as_boolean()), compute::max_boolean(array.as_boolean())]))),
-        _ => None
-    )
+    match array.data_type() {
+        DataType::Utf8 => {
+            let texts = array.as_string::<i32>();
+            Some(Arc::new(StringArray::from(vec![compute::min_string(texts), compute::max_string(texts)])))
+        }
+        DataType::Boolean => {
+            let truths = array.as_boolean();
+            Some(Arc::new(BooleanArray::from(vec![compute::min_boolean(truths), compute::max_boolean(truths)])))
+        }
+        _ => downcast_primitive_array!(array => Some(of_numbers(array)), _ => None),
+    }
 }

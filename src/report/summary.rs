@@ -82,7 +82,8 @@ impl Summary {
         if let empty @ 1.. = self.profile.empty_rows {
             writeln!(
                 out,
-                "  {} of nothing but nulls, as from a spreadsheet's empty rows; `required` rejects those, and `keep` skips them",
+                "  {} of nothing but nulls, as from a spreadsheet's empty rows; `required` rejects those, and `keep` \
+                 skips them",
                 plural(empty, "row")
             )?;
         }

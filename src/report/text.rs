@@ -31,7 +31,10 @@ pub fn visible(bytes: impl AsRef<[u8]>) -> String {
 }
 
 fn is_hidden(character: char) -> bool {
-    let formatting = matches!(character, '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    let formatting = match character {
+        '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}' => true,
+        other => matches!(other, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}'),
+    };
     formatting || character.is_control() || character.is_whitespace() && character != ' '
 }
 

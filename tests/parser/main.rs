@@ -5,3 +5,4 @@ mod harness;
 mod limits;
 mod plain;
 mod round_trip;
+mod times;

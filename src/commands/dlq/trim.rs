@@ -14,10 +14,11 @@ use crate::{
 pub fn trim(pending: &Pending<'_>, consent: &Consent) -> Result<()> {
     let (plan, mut spent, mut large) = (pending.plan, 0, Vec::new());
     pending.read(&pending.earliest, &pending.starts, |message| {
+        let theirs = "lie among these, and Kafka can only delete them together";
         match Letter::read(&message.record()) {
             Some(letter) if letter.pipeline == plan.spec.name => large.extend(letter.large.map(large_name)),
-            Some(letter) => bail!("nothing was deleted: letters of the pipeline `{}` lie among these, and Kafka can only delete them together", letter.pipeline),
-            None => bail!("nothing was deleted: messages that deltasift did not write lie among these, and Kafka can only delete them together"),
+            Some(letter) => bail!("nothing was deleted: letters of the pipeline `{}` {theirs}", letter.pipeline),
+            None => bail!("nothing was deleted: messages that deltasift did not write {theirs}"),
         }
         spent += 1;
         Ok(true)

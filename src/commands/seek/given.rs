@@ -4,7 +4,8 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use crate::kafka::{Offsets, Partition};
 
-const FORMS: &str = r#"expected TOPIC/PARTITION=OFFSET,... or {"TOPIC":{"PARTITION":OFFSET}}, a file with either, or a Spark checkpoint's folder"#;
+const FORMS: &str = "expected TOPIC/PARTITION=OFFSET,... or {\"TOPIC\":{\"PARTITION\":OFFSET}}, a file with either, \
+    or a Spark checkpoint's folder";
 
 pub fn read(argument: &str) -> Result<Offsets, String> {
     let path = Path::new(argument);
@@ -32,7 +33,8 @@ fn checkpoint(folder: &Path) -> Result<Offsets, String> {
     match (latest("offsets"), latest("commits")) {
         (Some(planned), Some(done)) if planned == done => file(&folder.join(format!("offsets/{done}"))),
         (Some(planned), _) => Err(format!(
-            "Spark began batch {planned} and did not finish it, so its rows may or may not be in the table; let the job finish it, or give the offsets/N file of the last batch that the table holds"
+            "Spark began batch {planned} and did not finish it, so its rows may or may not be in the table; let the \
+             job finish it, or give the offsets/N file of the last batch that the table holds"
         )),
         (None, _) => Err("this folder is not a Spark checkpoint: it has no offsets/".into()),
     }

@@ -50,11 +50,28 @@ pub enum Syntax {
 pub struct Scratch {
     resolved: String,
     cleaned: [String; 2],
+    pub conversion: Conversion,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Conversion {
     element: String,
     digits: String,
     tape: Vec<u8>,
     /// JSON keys that the current column had no field for.
     pub unknown: usize,
+}
+
+/// What a field's text still is, once it is out of its quotes.
+#[derive(Clone, Copy, PartialEq)]
+enum Spelling {
+    Text,
+    /// It keeps its escapes until it is split.
+    Escaped,
+    /// A JSON number or boolean.
+    Number,
+    /// Any other JSON value.
+    Member,
 }
 
 impl Column {
@@ -82,7 +99,12 @@ impl Column {
         if self.nulls.has(text.as_bytes()) {
             return Ok(false);
         }
-        scalar.store(text, false, &mut Context { nulls: &self.nulls, origin, digits: &mut scratch.digits }, builder)
+        scalar.store(
+            text,
+            false,
+            &mut Context { nulls: &self.nulls, origin, digits: &mut scratch.conversion.digits },
+            builder,
+        )
     }
 
     /// Appends the value, or returns false for a null and appends nothing. A value that fails a check is appended
@@ -96,70 +118,77 @@ impl Column {
         builder: &mut Builder,
         scratch: &mut Scratch,
     ) -> Result<bool, Fault> {
-        let Scratch { resolved, cleaned, element, digits, tape, unknown } = scratch;
-        let Text { raw, mut form, mut escaped } = field;
-        let (mut text, mut is_json) = (raw, matches!(self.syntax, Syntax::Json));
-        if form == Form::Member {
-            let spelled_inside =
-                matches!(self.node, Node::Scalar(_)) != matches!(self.syntax, Syntax::Split(_) | Syntax::Json);
-            match (raw.as_bytes()[0], &self.syntax) {
-                (b'n', _) => return Ok(false),
-                (_, Syntax::JsonText) => (),
-                (b'"', _) if spelled_inside => (text, form) = (unquote_json(raw, tape, resolved)?, Form::Quoted),
-                (b'"' | b'[' | b'{', _) => (is_json, form) = (true, Form::Bare),
-                _ => (is_json, form) = (!matches!(self.node, Node::Scalar(_)), Form::Bare),
-            }
-        }
-        if form == Form::Bare && self.nulls.has(raw.as_bytes()) {
+        let Scratch { resolved, cleaned, conversion } = scratch;
+        let Some((mut text, spelling)) = self.unwrap(field, dialect, resolved, &mut conversion.tape)? else {
             return Ok(false);
-        }
+        };
         // A nested member is JSON already, so its strings are cleaned and its keys and syntax are not.
-        let cleans_inside = is_json && field.form == Form::Member && form == Form::Bare;
-        let (whole, inside) = if cleans_inside { (None, Some(cleaned)) } else { (Some(cleaned), None) };
-        match &self.syntax {
-            _ if !escaped => (),
-            Syntax::Json | Syntax::JsonText if form == Form::Bare => (),
-            syntax => {
-                escaped = matches!(syntax, Syntax::Split(separators) if self.splits_before_resolving(raw, form, dialect, separators)?);
-                text = dialect.resolve(raw, form == Form::Quoted, escaped, resolved);
-            }
-        }
+        let (whole, inside) = if spelling == Spelling::Member { (None, Some(cleaned)) } else { (Some(cleaned), None) };
         if let Some(buffers) = whole.filter(|_| !self.cleaner.is_empty())
             && let Some(changed) = self.cleaner.run(text, buffers)?
         {
-            if form == Form::Bare && self.nulls.has(changed.as_bytes()) {
+            if (field.form == Form::Bare || spelling == Spelling::Number) && self.nulls.has(changed.as_bytes()) {
                 return Ok(false);
             }
             text = changed;
         }
-        let cleaning = inside.filter(|_| !self.cleaner.is_empty()).map(|buffers| (&self.cleaner, buffers));
+        let Conversion { element, digits, tape, unknown } = conversion;
         let context = &mut Context { nulls: &self.nulls, origin, digits };
-        let converted = match (&self.node, &self.syntax) {
-            (node, _) if is_json => {
-                JsonReader { context, text, unknown, cleaning }.read(node, builder, tape).map(|()| builder.pop_null())
+        let stored = match (&self.node, &self.syntax, spelling) {
+            (node, Syntax::Json, _) | (node, _, Spelling::Member) => {
+                let cleaning = inside.filter(|_| !self.cleaner.is_empty()).map(|buffers| (&self.cleaner, buffers));
+                JsonReader { context, text, unknown, cleaning }.read(node, builder, tape).map(|()| !builder.pop_null())
             }
-            (Node::Scalar(scalar), Syntax::Plain | Syntax::Json) => scalar
-                .store(text, field.form == Form::Member && form == Form::Bare, context, builder)
-                .map(|stored| !stored),
-            (Node::Scalar(scalar), _) => json::validate(text.as_bytes(), tape)
-                .and_then(|()| scalar.bytes(text.as_bytes()))
-                .map(|value| builder.push(value))
-                .map(|()| false),
-            (node, Syntax::Split(separators)) => SplitReader { context, dialect, separators, escaped, buffer: element }
-                .read(text, node, builder)
-                .map(|()| false),
-            (Node::Array(item), _) => item.append_element(text, context, builder).map(|()| false),
+            (Node::Scalar(scalar), Syntax::JsonText, _) => {
+                json::validate(text.as_bytes(), tape).and_then(|()| scalar.store(text, false, context, builder))
+            }
+            (Node::Scalar(scalar), ..) => scalar.store(text, spelling == Spelling::Number, context, builder),
+            (node, Syntax::Split(separators), _) => {
+                let escaped = spelling == Spelling::Escaped;
+                SplitReader { context, dialect, separators, escaped, buffer: element }
+                    .read(text, node, builder)
+                    .map(|()| true)
+            }
+            (Node::Array(item), ..) => item.append_element(text, context, builder).map(|()| true),
             _ => unreachable!("a nested type has `json` or `split`"),
         };
-        let is_null = converted.map_err(|mut fault| {
+        let stored = stored.map_err(|mut fault| {
             // A place in a copy means nothing in the record.
-            fault.span = fault.span.take().filter(|_| std::ptr::eq(text, raw));
+            fault.span = fault.span.take().filter(|_| std::ptr::eq(text, field.raw));
             fault
         })?;
-        if let Some(checks) = self.checks.as_ref().filter(|_| !is_null) {
+        if let Some(checks) = self.checks.as_ref().filter(|_| stored) {
             checks.test(builder.get(builder.len() - 1), Some(text))?;
         }
-        Ok(!is_null)
+        Ok(stored)
+    }
+
+    /// The field's text with its quoting undone, unless it spells a null.
+    #[inline]
+    fn unwrap<'t>(
+        &self,
+        field: Text<'t>,
+        dialect: &Dialect,
+        buffer: &'t mut String,
+        tape: &mut Vec<u8>,
+    ) -> Result<Option<(&'t str, Spelling)>, Fault> {
+        let Text { raw, form, escaped } = field;
+        let is_scalar = matches!(self.node, Node::Scalar(_));
+        let in_string = is_scalar != matches!(self.syntax, Syntax::Split(_) | Syntax::Json);
+        Ok(Some(match (form, raw.as_bytes(), &self.syntax) {
+            (Form::Member, b"null", _) => return Ok(None),
+            (Form::Member, _, Syntax::JsonText) => (raw, Spelling::Text),
+            (Form::Member, [b'"', ..], _) if in_string => (unquote_json(raw, tape, buffer)?, Spelling::Text),
+            (Form::Member | Form::Bare, spelled, _) if self.nulls.has(spelled) => return Ok(None),
+            (Form::Member, [b'"' | b'[' | b'{', ..], _) => (raw, Spelling::Member),
+            (Form::Member, ..) => (raw, if is_scalar { Spelling::Number } else { Spelling::Member }),
+            _ if !escaped => (raw, Spelling::Text),
+            (Form::Bare, _, Syntax::Json | Syntax::JsonText) => (raw, Spelling::Text),
+            (.., Syntax::Split(separators)) if self.splits_before_resolving(raw, form, dialect, separators)? => {
+                (dialect.resolve(raw, form == Form::Quoted, true, buffer), Spelling::Escaped)
+            }
+            _ => (dialect.resolve(raw, form == Form::Quoted, false, buffer), Spelling::Text),
+        }))
     }
 
     /// Whether a nested field keeps its escapes until it is split, as it must if they hide a separator. Cleaning then

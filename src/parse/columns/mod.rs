@@ -198,8 +198,8 @@ impl Columns {
             Input::Text(text) => {
                 *bytes += text.raw.len() + 4;
                 let result = column.read(text, dialect, record.origin, builder, scratch);
-                if scratch.unknown > 0 {
-                    signs.push((Some(index), Sign::UnknownField, std::mem::take(&mut scratch.unknown)));
+                if scratch.conversion.unknown > 0 {
+                    signs.push((Some(index), Sign::UnknownField, std::mem::take(&mut scratch.conversion.unknown)));
                 }
                 result
             }

@@ -136,7 +136,8 @@ impl Scan<'_> {
     }
 
     fn padded(&self, start: usize, end: usize, width: Width) -> Result<Field, Fault> {
-        if matches!(width, Width::Bytes(wanted) if (start..end).map(|at| self.weight(width, at)).sum::<usize>() != wanted)
+        if let Width::Bytes(wanted) = width
+            && (start..end).map(|at| self.weight(width, at)).sum::<usize>() != wanted
         {
             return Err(Fault::new(Reason::InvalidEncoding, "`width_bytes` ends inside a character").at(start..end));
         }

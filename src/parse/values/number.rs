@@ -169,7 +169,8 @@ impl Style {
             text.split_once(self.mark).map_or((text, None), |(whole, fraction)| (whole, Some(fraction)));
         let mut groups = whole.split(self.grouping.as_slice());
         let first = groups.next().unwrap_or_default();
-        let leads_well = matches!(split_digits(split_sign(first.as_bytes()).1), (digits @ [b'1'..=b'9', ..], []) if digits.len() <= 3);
+        let (digits, after) = split_digits(split_sign(first.as_bytes()).1);
+        let leads_well = matches!(digits, [b'1'..=b'9', ..]) && digits.len() <= 3 && after.is_empty();
         out.clear();
         out.push_str(first);
         for group in groups {
