@@ -128,7 +128,7 @@ def test_several_topics_and_partitions_added_while_running(rig):
     rig.send(300)
     rig.send(300, topic=other)
     rig.admin.create_partitions([NewPartitions(rig.topic, 5)])[rig.topic].result(30)
-    wait_for(lambda: len(rig.ends()) == 5)
+    wait_for(lambda: len(rig.admin.list_topics(rig.topic, 30).topics[rig.topic].partitions) == 5)
     rig.send(100, partition=4, producer=rig.new_producer())
     rig.caught_up()
     wait_for(lambda: rig.offsets(other) == rig.ends(other))
