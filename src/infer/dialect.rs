@@ -13,7 +13,7 @@ const IN_VALUES: &str = "-+._/\\=%&@#$'\"()[]{}<>?!";
 const WEAK: [&str; 2] = [":", " "];
 const MOST_CANDIDATES: usize = 24;
 /// Stands in when records have one field.
-const NO_DELIMITER: &str = "\u{1f}";
+pub const NO_DELIMITER: &str = "\u{1f}";
 
 #[derive(Debug, Clone)]
 pub struct Dialect {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{
-    count, prevails,
+    count,
     scalars::{is_null, looks_typed},
     share,
 };
@@ -45,7 +45,7 @@ fn greedy_column(records: &[&Cut<'_>], fields: usize) -> Option<usize> {
         // Pieces that are all numbers are a thousands comma or a new column, not free text.
         let is_prose = |cut: &&&&Cut<'_>| !pieces(cut, *at).iter().all(|cell| looks_typed(&cell.text));
         let fitting = count(long.iter().filter(is_prose).filter_map(|cut| align(cut, fields, Some(*at))), fits);
-        prevails(fitting, long.len()) || share(fitting, long.len()) >= 0.8
+        share(fitting, long.len()) >= 0.8
     };
     let possible: Vec<usize> = (0..fields).filter(|at| !typed[*at]).filter(mended).collect();
     let prose = |at: usize| of_column(at, |text| text.trim().contains(' ')) >= 0.2;

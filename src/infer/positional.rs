@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     Sample, count,
-    dialect::Dialect,
+    dialect::{Dialect, NO_DELIMITER},
     draft::{Draft, Guess},
     greedy::{align, field_count},
     header, is_blank,
@@ -104,7 +104,7 @@ fn describe_dialect(draft: &mut Draft, dialect: &Dialect, evidence: &str) {
     match dialect.delimiters.as_slice() {
         [] => draft.set(
             "delimiter",
-            "\u{1f}",
+            NO_DELIMITER,
             r#"none was found, so each record is one field; format = "regex" or "fixed" may take it apart"#,
         ),
         delimiters => draft.set("delimiter", one_or_many(delimiters), evidence),

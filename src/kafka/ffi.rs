@@ -32,7 +32,7 @@ type SharedConsumer = Arc<BaseConsumer<Observer>>;
 /// A topic's id and its number of partitions.
 pub type Description = Result<(u64, usize), RDKafkaErrorCode>;
 
-fn c_string(name: &str) -> CString {
+pub fn c_string(name: &str) -> CString {
     CString::new(name).expect("topic names have no NUL")
 }
 

@@ -1,6 +1,6 @@
 //! librdkafka's in-process broker, for the demo. It keeps 5 MiB of each partition, and its transactions fence no one.
 
-use std::{ffi::CString, time::Duration};
+use std::time::Duration;
 
 use rdkafka::{
     ClientConfig,
@@ -35,10 +35,7 @@ impl MockBroker {
     }
 
     pub fn send(&self, topic: &str, message: &[u8]) -> Result<(), Error> {
-        let (topic, record) = (
-            CString::new(topic).expect("topic names have no NUL"),
-            Record { value: Some(message), ..Record::default() },
-        );
+        let (topic, record) = (ffi::c_string(topic), Record { value: Some(message), ..Record::default() });
         ffi::produce(self.producer.client(), &topic, &record)
             .map_err(KafkaError::MessageProduction)
             .map_err(while_trying("feed the in-process broker"))

@@ -107,7 +107,7 @@ impl Publisher {
         self.fence()?;
         let generation = claim.generation().ok_or(Error::Revoked)?;
         let producer = self.producer.clone().expect("fencing leaves a producer");
-        let topic = CString::new(self.topic.as_str()).expect("topic names have no NUL");
+        let topic = ffi::c_string(&self.topic);
         let transaction = Transaction {
             producer: producer.clone(),
             topic,
