@@ -3,6 +3,7 @@
 //!
 //! A module imports only from those above it in this list.
 
+mod aws;
 mod budget;
 mod failpoint;
 

@@ -118,8 +118,12 @@ fn sample_topic(args: &Args, brokers: &str, topic: &str) -> Result<Vec<Vec<u8>>>
         start: Start::Latest,
         options,
     };
-    let sampled =
-        input::sample(&Clients::new(&spec).map_err(bad_argument)?, "deltasift-init", &spec.topics, args.sample)?;
+    let sampled = input::sample(
+        &Clients::new(&spec, support::runtime()).map_err(bad_argument)?,
+        "deltasift-init",
+        &spec.topics,
+        args.sample,
+    )?;
     Ok(sampled.into_iter().filter_map(|message| message.value).collect())
 }
 

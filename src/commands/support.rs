@@ -111,6 +111,9 @@ pub fn advice(error: &anyhow::Error) -> Option<String> {
         Some(kafka::Error::Unreachable { .. }) => {
             Some("check the brokers' address, and `options` in [kafka] if they need TLS or a log-in".into())
         }
+        Some(kafka::Error::NoToken(_)) => {
+            Some("check the log-in's `options` in [kafka]; docs/security.md has examples".into())
+        }
         Some(kafka::Error::NoSuchTopic(_)) => {
             Some("check its name; deltasift does not create the topics that it reads".into())
         }

@@ -93,9 +93,9 @@ fn ten_seconds() -> Interval {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpkeepSpec {
-    /// Merge small files.
+    /// Merge this pipeline's small files. Default true.
     pub compact: Option<bool>,
-    /// Delete expired files and log entries.
+    /// Delete expired files and log entries. Default true for a table that deltasift created, and false for any other.
     pub clean: Option<bool>,
 }
 
@@ -178,13 +178,7 @@ impl Pipeline {
 
     /// Keys of the file's format that this version does not act on.
     fn refuse_unbuilt(&self) -> Result<(), Problem> {
-        let upkeep = &self.table.upkeep;
-        let unbuilt = [
-            ("alerts", self.alerts.is_some()),
-            ("table.storage", !self.table.storage.0.is_empty()),
-            ("table.upkeep.compact", upkeep.compact == Some(true)),
-            ("table.upkeep.clean", upkeep.clean == Some(true)),
-        ];
+        let unbuilt = [("alerts", self.alerts.is_some())];
         match unbuilt.into_iter().find(|(_, set)| *set) {
             Some((key, _)) => Err(Problem::at(key, format!("`{key}` is not supported yet")).help("remove it")),
             None => Ok(()),

@@ -72,7 +72,8 @@ fn mask_secrets(text: &str) -> String {
         let key =
             r#"(?:pass|secret|token|key|webhook|jaas|credential|sas_|connection|bearer)[\w.-]*["']?[ \t]*[=:][ \t]*"#;
         let value = r#"(?s:""".*?"""|'''.*?''')|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+"#;
-        Regex::new(&format!(r"(?i)({key})({value})|(://[^/\s:@]*:)([^/\s@]+@)")).expect("a valid regex")
+        Regex::new(&format!(r#"(?i)({key})({value})|(://[^/\s:@]*:)([^/\s@]+@)|(://[^\s?]*\?)([^\s"']+)"#))
+            .expect("a valid regex")
     });
     let mask = |found: &Captures<'_>| {
         let (_, [shown, secret]) = found.extract();

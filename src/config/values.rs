@@ -85,6 +85,10 @@ impl Settings {
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(|value| value.0.as_str())
     }
+
+    pub fn take(&mut self, key: &str) -> Option<String> {
+        self.0.remove(key).map(|value| value.0)
+    }
 }
 
 impl fmt::Debug for Settings {

@@ -1,6 +1,6 @@
-//! One attempt to put the table's next version.
+//! Putting the table's next version.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread, time::Duration};
 
 use arrow::{
     array::{ArrayRef, Int64Array, MapBuilder, MapFieldNames, RecordBatch, StringArray, StringBuilder},
@@ -9,20 +9,24 @@ use arrow::{
 use chrono::Utc;
 use delta_kernel::{
     DeltaResult, DeltaResultIterator, Engine, FileMeta, FilteredEngineData,
+    actions::Protocol,
     committer::{CommitMetadata, CommitResponse, Committer, PublishMetadata},
     engine::{arrow_data::ArrowEngineData, arrow_utils::to_json_bytes},
     schema::{DataType, StructField, StructType},
     transaction::{CommitResult, Transaction},
 };
 use parking_lot::Mutex;
+use serde_json::json;
 
-use super::{DataFile, ENGINE, Error, Layout, Result, Table, stats, table::commit_name};
+use super::{DataFile, ENGINE, Error, Layout, Result, Table, features, log::commit_name, stats};
 use crate::store::Store;
 
 pub struct Change<'a> {
     /// As `DESCRIBE HISTORY` shows it.
     pub operation: &'static str,
     pub files: Option<(&'a Layout, &'a [DataFile])>,
+    /// The files whose rows these hold. Readers of changes pass over such a commit.
+    pub replaces: Option<FilteredEngineData>,
     pub txns: Vec<(String, i64)>,
     pub user_metadata: String,
 }
@@ -36,16 +40,35 @@ pub enum Outcome {
 }
 
 impl Table {
+    /// Refreshes, asks `attempt` to commit, and does both again after a lost race. Returns its answer and the races lost.
+    pub fn until_won<T, E: From<Error>>(
+        &mut self,
+        mut attempt: impl FnMut(&mut Self) -> Result<(Outcome, T), E>,
+    ) -> Result<(T, u64), E> {
+        let mut lost = 0;
+        loop {
+            self.refresh()?;
+            match attempt(self)? {
+                (Outcome::Committed, answer) => return Ok((answer, lost)),
+                (Outcome::Lost, _) => lost += 1,
+            }
+            // The pause does not grow, as that would favour writers who have just arrived.
+            thread::sleep(Duration::from_millis(fastrand::u64(..20)));
+        }
+    }
+
     /// Puts the version after the snapshot's, if it is absent. It compares nothing: that is the caller's job, on this
     /// same snapshot. After an error the commit may have landed, or may yet.
     pub fn commit(&mut self, change: Change<'_>) -> Result<Outcome> {
-        let (committer, head) = self.committer();
+        let committer = self.committer();
         let info = RecordBatch::try_from_iter([(
             "userMetadata",
             Arc::new(StringArray::from(vec![change.user_metadata])) as ArrayRef,
         )])?;
         let info_schema = Arc::new(StructType::try_new([StructField::not_null("userMetadata", DataType::STRING)])?);
-        let mut transaction = self.snapshot.clone().transaction(committer, &*self.engine)?;
+        // The layout has the clustering columns already, and the kernel would replay the log for them each time.
+        let snapshot = features::for_writing(&self.snapshot, &[features::CLUSTERING])?;
+        let mut transaction = snapshot.transaction(Box::new(committer.clone()), &*self.engine)?;
         transaction = transaction
             .with_operation(change.operation.into())
             .with_engine_info(ENGINE)
@@ -55,57 +78,79 @@ impl Table {
         }
         if let Some((layout, files)) = change.files.filter(|(_, files)| !files.is_empty()) {
             transaction.add_files(Box::new(ArrowEngineData::new(describe(layout, files)?)));
-            transaction = transaction.with_blind_append();
+            transaction = match change.replaces {
+                Some(replaced) => {
+                    transaction.remove_files(replaced);
+                    transaction.with_data_change(false)
+                }
+                None => transaction.with_blind_append(),
+            };
         }
-        let outcome = self.put(transaction, &head)?;
+        let outcome = self.put(transaction, &committer)?;
         if outcome == Outcome::Committed {
             self.txns.extend(change.txns);
         }
         Ok(outcome)
     }
 
-    /// Adds nullable columns, as `commit` does.
+    /// Adds nullable columns as `commit` does, and with them a feature that they need.
     pub(super) fn add_columns(
         &mut self,
         first: StructField,
         more: impl Iterator<Item = StructField>,
+        feature: Option<&str>,
     ) -> Result<Outcome> {
-        let (committer, head) = self.committer();
-        let builder = more
-            .fold(self.snapshot.clone().alter_table().add_column(first), |builder, field| builder.add_column(field));
+        let feature = feature.filter(|feature| !features::of(&self.snapshot).contains(*feature));
+        let upgrade = feature.map(|feature| features::upgraded(&self.snapshot, feature)).transpose()?;
+        let snapshot = features::under(&self.snapshot, upgrade.as_ref().unwrap_or(self.protocol()).clone())?;
+        let (snapshot, committer) =
+            (features::for_writing(&snapshot, &[])?, PutIfAbsent { upgrade, ..self.committer() });
+        let builder = more.fold(snapshot.alter_table().add_column(first), |builder, field| builder.add_column(field));
         let transaction = builder
-            .build(&*self.engine, committer)
+            .build(&*self.engine, Box::new(committer.clone()))
             .map_err(|error| Error::Mismatch(format!("cannot add the new columns to the table: {error}")))?;
-        self.put(transaction.with_engine_info(ENGINE), &head)
+        self.put(transaction.with_engine_info(ENGINE), &committer)
     }
 
-    pub(super) fn committer(&self) -> (Box<dyn Committer>, Head) {
-        let head = Head::default();
-        (Box::new(PutIfAbsent { store: self.store.clone(), head: head.clone() }), head)
+    pub(super) fn protocol(&self) -> &Protocol {
+        self.snapshot.table_configuration().protocol()
     }
 
-    fn put<S>(&mut self, transaction: Transaction<S>, head: &Head) -> Result<Outcome> {
-        match transaction.commit(&*self.engine)? {
-            CommitResult::CommittedTransaction(committed) => {
+    pub(super) fn committer(&self) -> PutIfAbsent {
+        PutIfAbsent { store: self.store.clone(), upgrade: None, head: Arc::default() }
+    }
+
+    fn put<S>(&mut self, transaction: Transaction<S>, committer: &PutIfAbsent) -> Result<Outcome> {
+        match transaction.commit(&*self.engine) {
+            Ok(CommitResult::CommittedTransaction(committed)) => {
                 let snapshot = committed
                     .post_commit_snapshot()
                     .ok_or_else(|| delta_kernel::Error::generic("no snapshot after a commit"))?;
-                (self.snapshot, self.head) = (snapshot.clone(), head.lock().take());
+                let protocol = committer.upgrade.as_ref().unwrap_or(self.protocol()).clone();
+                (self.snapshot, self.head) = (features::under(snapshot, protocol)?, committer.head.lock().take());
                 Ok(Outcome::Committed)
             }
-            CommitResult::ConflictedTransaction(_) => Ok(Outcome::Lost),
-            CommitResult::RetryableTransaction(failed) => Err(failed.error.into()),
+            Ok(CommitResult::ConflictedTransaction(_)) => Ok(Outcome::Lost),
+            Ok(CommitResult::RetryableTransaction(failed)) => Err(failed.error.into()),
+            Err(error) => {
+                // Row tracking reads the log, of which another writer may have cleaned up the part that we know.
+                if features::of(&self.snapshot).contains(features::ROW_TRACKING) {
+                    self.reload(false)?;
+                }
+                Err(error.into())
+            }
         }
     }
 }
 
-/// Where the committer leaves the ETag of what it put.
-type Head = Arc<Mutex<Option<String>>>;
-
 /// The kernel's own committer drops the ETag, which is how an overwritten commit is noticed.
-struct PutIfAbsent {
+#[derive(Clone)]
+pub(super) struct PutIfAbsent {
     store: Store,
-    head: Head,
+    /// A new protocol, which the kernel cannot write.
+    upgrade: Option<Protocol>,
+    /// The ETag of what it put.
+    head: Arc<Mutex<Option<String>>>,
 }
 
 impl Committer for PutIfAbsent {
@@ -115,7 +160,8 @@ impl Committer for PutIfAbsent {
         actions: DeltaResultIterator<'_, FilteredEngineData>,
         commit: CommitMetadata,
     ) -> DeltaResult<CommitResponse> {
-        let bytes = to_json_bytes(actions)?;
+        let mut bytes = to_json_bytes(actions)?;
+        bytes.extend(self.upgrade.iter().flat_map(|new| format!("{}\n", json!({ "protocol": new })).into_bytes()));
         let file_meta =
             FileMeta::new(commit.published_commit_path()?, commit.in_commit_timestamp(), bytes.len() as u64);
         let Some(put) = self.store.create(&commit_name(commit.version()), bytes.into())? else {

@@ -1,15 +1,21 @@
 //! The table that a pipeline file asks for: creating it, and adding columns to it.
 
+use std::sync::Arc;
+
 use delta_kernel::{
     engine::arrow_conversion::TryFromArrow,
     schema::{DataType, StructField},
 };
-use deltalake::{DeltaTableBuilder, kernel::transaction::CommitProperties};
+use deltalake::{
+    DeltaTable,
+    kernel::transaction::CommitProperties,
+    logstore::{StorageConfig, default_logstore},
+};
 use tracing::info;
 
-use super::{Error, Outcome, Result, Table, same_name};
+use super::{Error, Outcome, Result, Table, features, same_name};
 use crate::{
-    config::{Problem, Settings, Type},
+    config::{Problem, Settings, TableSpec, Type},
     parse::Stored,
     store::Store,
 };
@@ -23,11 +29,17 @@ pub struct Blueprint {
     pub columns: Vec<Stored>,
     /// Indexes into `columns`.
     pub partitions: Vec<usize>,
+    /// Tells this pipeline's files from others' in the same table.
+    pub(super) writer: String,
     properties: Settings,
 }
 
 impl Blueprint {
-    pub fn new(columns: &[Stored], partition_by: &[String], properties: &Settings) -> Result<Self, Problem> {
+    pub fn new(
+        columns: &[Stored],
+        TableSpec { partition_by, properties, .. }: &TableSpec,
+        writer: &str,
+    ) -> Result<Self, Problem> {
         let mut partitions = Vec::new();
         for (at, name) in partition_by.iter().enumerate() {
             let problem = |message: String| Problem::at(format!("table.partition_by.{at}"), message);
@@ -53,7 +65,7 @@ impl Blueprint {
                 "this would let an idle partition's offset expire",
             ));
         }
-        Ok(Self { columns: columns.to_vec(), partitions, properties: properties.clone() })
+        Ok(Self { columns: columns.to_vec(), partitions, writer: writer.to_owned(), properties: properties.clone() })
     }
 
     /// Opens the table, creating it if it is absent.
@@ -77,9 +89,9 @@ impl Blueprint {
             self.columns.iter(),
             self.properties.get("delta.columnMapping.mode").is_some_and(|mode| mode != "none"),
         )?;
-        let table = DeltaTableBuilder::from_url(store.url.clone())?
-            .with_storage_backend(store.objects.clone(), store.url.clone())
-            .build()?;
+        let options = StorageConfig::default();
+        let below_root = Arc::from(options.decorate_store(store.objects.clone(), &store.url)?);
+        let table = DeltaTable::new(default_logstore(below_root, store.objects.clone(), &store.url, &options));
         let properties = self.properties.iter().chain([(CREATED_BY_US, "true")]).map(|(key, value)| (key, Some(value)));
         let create = table
             .create()
@@ -105,11 +117,18 @@ impl Blueprint {
         // A file that the table will refuse must not change it first.
         table.confirm_fit(self)?;
         refuse_awkward_names(new.iter().copied(), table.maps_columns())?;
-        let outcome = table.add_columns(first, fields)?;
+        let has_ntz = new.iter().any(|column| column.kind.holds(&|kind| *kind == Type::TimestampNtz));
+        let outcome = table.add_columns(first, fields, has_ntz.then_some(features::TIMESTAMP_NTZ))?;
         if outcome == Outcome::Committed {
             info!(columns = ?new.iter().map(|column| &column.name).collect::<Vec<_>>(), "added columns to the table");
         }
         Ok(outcome)
+    }
+}
+
+impl Table {
+    pub fn was_created_by_us(&self) -> bool {
+        self.snapshot.metadata_configuration().get(CREATED_BY_US).is_some_and(|created| created == "true")
     }
 }
 

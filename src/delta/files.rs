@@ -8,9 +8,10 @@ use std::{
     collections::HashMap,
     mem,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use arrow::{
@@ -22,12 +23,11 @@ use parking_lot::Mutex;
 
 use super::{
     DataFile, Layout, Result,
-    parquet_file::{Encoder, OpenFile, RowGroup},
+    parquet_file::{Encoder, OpenFile, ROW_GROUP_BYTES, RowGroup},
     partitions::{self, Key},
 };
 use crate::{budget, store::Store};
 
-const ROW_GROUP_BYTES: usize = 16 << 20;
 /// Rows wait until there are this many bytes of them, so that each partition gets enough to be worth encoding.
 const BACKLOG_BYTES: usize = 256 << 10;
 const BACKLOG_PER_PARTITION: usize = 64 << 10;
@@ -44,6 +44,7 @@ pub struct FileSet {
     group_memory: AtomicUsize,
     file_memory: AtomicUsize,
     full: AtomicBool,
+    first_file: OnceLock<Instant>,
 }
 
 /// One partition's share of the batch.
@@ -59,7 +60,7 @@ struct Lane {
 impl FileSet {
     pub fn new(store: &Store, layout: &Layout, parsed: &SchemaRef) -> Result<Self> {
         Ok(Self {
-            encoder: Encoder::new(layout, parsed)?,
+            encoder: Encoder::new(layout, Arc::new(parsed.project(&layout.written)?))?,
             store: store.clone(),
             group_budget: budget::row_groups(),
             backlog: Mutex::default(),
@@ -68,6 +69,7 @@ impl FileSet {
             group_memory: AtomicUsize::new(0),
             file_memory: AtomicUsize::new(0),
             full: AtomicBool::new(false),
+            first_file: OnceLock::new(),
         })
     }
 
@@ -85,9 +87,10 @@ impl FileSet {
         self.encode(&batches)
     }
 
-    /// Whether a file has reached its target size, or there are as many as one commit should hold.
+    /// Whether a file has reached its target size or has waited long, or there are as many as one commit should hold.
     pub fn is_full(&self) -> bool {
         self.full.load(Relaxed)
+            || self.first_file.get().is_some_and(|at| at.elapsed() > self.encoder.layout.longest_staged / 2)
     }
 
     /// Every write must have returned.
@@ -152,6 +155,7 @@ impl FileSet {
 
     fn append(&self, lane: &Lane, group: RowGroup) -> Result<()> {
         let chunks = group.close()?;
+        self.first_file.get_or_init(Instant::now);
         let mut slot = lane.file.lock();
         let file = match &mut *slot {
             Some(file) => file,

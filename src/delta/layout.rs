@@ -1,22 +1,22 @@
 //! How the parser's columns lie in the table's files, and whether they can.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use arrow::datatypes::{DataType as ArrowType, Field, Schema, SchemaRef};
 use delta_kernel::{
+    actions::{Metadata, Protocol},
     engine::arrow_conversion::TryIntoArrow,
     schema::{ColumnMetadataKey, DataType, MetadataValue, StructField},
     table_features::ColumnMappingMode,
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::{Blueprint, Error, Result, Table, same_name};
+use super::{Blueprint, DataFile, Error, Result, Table, features, same_name};
 use crate::{config::Type, parse::Destination};
 
 const TARGET_FILE_BYTES: u64 = 128 << 20;
 
-/// Files that were written under one layout can be committed as long as the table still gives an equal one.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct Layout {
     /// The parser's columns that go into files, in the table's order.
     pub(super) written: Vec<usize>,
@@ -26,10 +26,16 @@ pub struct Layout {
     /// The physical paths of the columns that get statistics.
     pub(super) indexed: Vec<Vec<String>>,
     pub(super) target_bytes: u64,
+    /// How the names of this pipeline's files begin.
+    pub(super) file_prefix: String,
+    /// A file older than this is not committed, so that no one's clean-up can take it for an orphan first.
+    pub(super) longest_staged: Duration,
     not_null: Vec<String>,
+    /// What all this was derived from.
+    rules: Arc<(Metadata, Protocol)>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct PartitionColumn {
     /// Among the parser's columns.
     pub index: usize,
@@ -48,56 +54,75 @@ impl Layout {
 }
 
 impl Table {
+    /// The layout of a pipeline's columns.
     pub fn layout(&self, blueprint: &Blueprint) -> Result<Layout> {
         self.confirm_fit(blueprint)?;
-        let mut transaction = self.snapshot.clone().transaction(self.committer().0, &*self.engine)?;
+        let names: Vec<&str> = blueprint.columns.iter().map(|column| column.name.as_str()).collect();
+        self.layout_of(&names, blueprint)
+    }
+
+    /// The layout of all the table's columns, unless one has a type that we cannot write.
+    pub(super) fn whole_layout(&self, blueprint: &Blueprint) -> Result<Option<Layout>> {
+        let schema = self.snapshot.schema();
+        let names: Vec<&str> = schema.fields().map(|field| field.name().as_str()).collect();
+        let is_writable = schema.fields().all(|field| physical(field, ColumnMappingMode::None).is_ok());
+        is_writable.then(|| self.layout_of(&names, blueprint)).transpose()
+    }
+
+    fn layout_of(&self, names: &[&str], blueprint: &Blueprint) -> Result<Layout> {
+        let mut transaction =
+            features::for_writing(&self.snapshot, &[])?.transaction(Box::new(self.committer()), &*self.engine)?;
         // Defaults are for writers that leave a column out of a statement; `confirm_fit` refuses to.
         transaction.ack_column_defaults();
-        let (schema, mode) = (self.snapshot.schema(), self.snapshot.table_configuration().column_mapping_mode());
-        let partition_names = transaction.logical_partition_columns();
-        let (mut written, mut fields, mut partitions, mut not_null) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (index, column) in blueprint.columns.iter().enumerate() {
-            let Some(at) = schema.fields().position(|field| same_name(field.name(), &column.name)) else {
-                return Err(Error::Mismatch(format!("the column `{}` was removed from the table", column.name)));
-            };
-            written.push((at, index));
+        let (schema, rules) = (self.snapshot.schema(), self.snapshot.table_configuration());
+        if let Some(name) = names.iter().find(|name| !schema.fields().any(|field| same_name(field.name(), name))) {
+            return Err(Error::Mismatch(format!("the column `{name}` was removed from the table")));
         }
-        written.sort_unstable();
-        for (at, index) in &written {
-            let (field, name) = (
-                schema.field_at_index(*at).expect("its position was just found"),
-                blueprint.columns[*index].name.clone(),
-            );
+        let (mode, partition_names) = (rules.column_mapping_mode(), rules.logical_partition_columns());
+        let (mut written, mut fields, mut partitions, mut not_null) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for field in schema.fields() {
+            let Some(index) = names.iter().position(|name| same_name(field.name(), name)) else { continue };
+            let name = names[index].to_owned();
             not_null.extend((!field.is_nullable()).then(|| name.clone()));
-            match partition_names.contains(field.name()) {
-                true => partitions.push(PartitionColumn {
-                    index: *index,
-                    name,
-                    physical_name: field.physical_name(mode).to_owned(),
-                }),
-                false => fields.push(physical(field, mode)?),
+            if partition_names.contains(field.name()) {
+                partitions.push(PartitionColumn { index, name, physical_name: field.physical_name(mode).to_owned() });
+            } else {
+                written.push(index);
+                fields.push(physical(field, mode)?);
             }
         }
         partitions.sort_by_key(|column| partition_names.iter().position(|name| same_name(name, &column.name)));
         Ok(Layout {
-            written: written
-                .into_iter()
-                .map(|(_, index)| index)
-                .filter(|index| !blueprint.partitions.contains(index))
-                .collect(),
+            written,
             schema: Arc::new(Schema::new(fields)),
             partitions,
             indexed: transaction.stats_columns().into_iter().map(|name| name.into_inner()).collect(),
             target_bytes: self.snapshot.table_properties().target_file_size.map_or(TARGET_FILE_BYTES, u64::from),
+            file_prefix: format!("{}{}-", self.file_prefix(), blueprint.writer),
+            longest_staged: self.grace() / 2,
             not_null,
+            rules: Arc::new((rules.metadata().clone(), rules.protocol().clone())),
         })
+    }
+
+    /// How the names of the files that any pipeline wrote for this table begin. It has a part of the table's id, since
+    /// another table may lie in a folder below this one's.
+    pub(super) fn file_prefix(&self) -> String {
+        let id = self.snapshot.table_configuration().metadata().id();
+        format!("deltasift-{}-", id.chars().filter(char::is_ascii_alphanumeric).take(8).collect::<String>())
+    }
+
+    /// Whether files that were written under `layout` can still be committed.
+    pub fn accepts(&self, layout: &Layout, files: &[DataFile]) -> bool {
+        let (now, (metadata, protocol)) = (self.snapshot.table_configuration(), &*layout.rules);
+        now.metadata() == metadata
+            && now.protocol() == protocol
+            && files.iter().all(|file| file.begun.elapsed().unwrap_or_default() < layout.longest_staged)
     }
 
     /// Checks everything but the columns that the table still lacks.
     pub fn confirm_fit(&self, blueprint: &Blueprint) -> Result<()> {
-        if self.snapshot.table_properties().set_transaction_retention_duration.is_some() {
-            return Err(Error::ExpiringOffsets);
-        }
+        features::refuse_rules_in_use(&self.snapshot)?;
         let theirs = self.snapshot.table_configuration().logical_partition_columns();
         let ours: Vec<&String> = blueprint.partitions.iter().map(|index| &blueprint.columns[*index].name).collect();
         if theirs.len() != ours.len() || !theirs.iter().zip(&ours).all(|(a, b)| same_name(a, b)) {
@@ -193,6 +218,7 @@ fn physical_type(kind: &DataType, mode: ColumnMappingMode) -> Result<ArrowType> 
         DataType::Struct(fields) => {
             ArrowType::Struct(fields.fields().map(|field| physical(field, mode)).collect::<Result<_>>()?)
         }
+        DataType::Variant(_) | &DataType::VOID => return Err(Error::Mismatch(format!("cannot write a {kind} column"))),
         scalar => scalar.try_into_arrow()?,
     })
 }

@@ -2,12 +2,15 @@
 
 mod commit;
 mod create;
+mod features;
 mod files;
 mod layout;
+mod log;
 mod parquet_file;
 mod partitions;
 mod stats;
 mod table;
+mod upkeep;
 
 pub use commit::{Change, Outcome};
 pub use create::Blueprint;
@@ -15,6 +18,9 @@ pub use files::FileSet;
 pub use layout::Layout;
 pub use parquet_file::DataFile;
 pub use table::Table;
+pub use upkeep::Compaction;
+
+use crate::store::brief;
 
 const ENGINE: &str = concat!("deltasift/", env!("CARGO_PKG_VERSION"));
 
@@ -24,17 +30,15 @@ pub enum Error {
     Replaced,
     #[error("another writer overwrote version {0} of the table")]
     Overwritten(u64),
-    #[error("the table has rules that deltasift cannot keep: {0}")]
-    Unsupported(String),
-    #[error("the table sets delta.setTransactionRetentionDuration, under which an idle partition's offset expires")]
-    ExpiringOffsets,
+    #[error("the table has a rule that deltasift cannot keep: {rule}")]
+    Unsupported { rule: String, way_out: String },
     #[error("{0}")]
     Mismatch(String),
-    #[error("cannot create the table: {0}")]
+    #[error("cannot create the table: {}", brief(.0))]
     Create(#[from] deltalake::DeltaTableError),
-    #[error("the table's store failed: {0}")]
+    #[error("the table's store failed: {}", brief(.0))]
     Store(#[from] crate::store::Error),
-    #[error("cannot use the table's log: {0}")]
+    #[error("cannot use the table's log: {}", brief(.0))]
     Log(delta_kernel::Error),
     #[error("cannot encode Parquet: {0}")]
     Parquet(#[from] parquet::errors::ParquetError),
@@ -46,14 +50,17 @@ impl From<delta_kernel::Error> for Error {
     fn from(error: delta_kernel::Error) -> Self {
         match error {
             delta_kernel::Error::Backtraced { source, .. } => (*source).into(),
-            delta_kernel::Error::Unsupported(what) => Self::Unsupported(what),
+            delta_kernel::Error::Unsupported(rule) => Self::Unsupported {
+                rule,
+                way_out: "drop that feature from the table, or write to another table".into(),
+            },
             delta_kernel::Error::ObjectStore(error) => Self::Store(error),
             other => Self::Log(other),
         }
     }
 }
 
-type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Delta compares names ignoring case.
 fn same_name(a: &str, b: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Parquet: row groups that any thread encodes, and the files that they are appended to.
 
-use std::{io, mem, sync::Arc};
+use std::{io, mem, sync::Arc, time::SystemTime};
 
 use arrow::{array::ArrayRef, datatypes::SchemaRef};
 use parquet::{
@@ -24,6 +24,7 @@ use super::{
 };
 use crate::store::{Store, Upload};
 
+pub const ROW_GROUP_BYTES: usize = 16 << 20;
 /// A column whose distinct values outgrow this stops paying for dictionary look-ups.
 const DICTIONARY_BYTES: usize = 256 << 10;
 /// What the writer keeps for a file, and for each column of each row group, until the footer is written.
@@ -35,6 +36,8 @@ const CHUNK_OVERHEAD: usize = 1 << 10;
 pub struct DataFile {
     name: String,
     pub bytes: u64,
+    /// By the wall clock, which also runs while the machine sleeps.
+    pub(super) begun: SystemTime,
     pub(super) rows: i64,
     pub(super) partition: Key,
     pub(super) stats: Vec<ColumnStats>,
@@ -59,7 +62,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn new(layout: &Layout, parsed: &SchemaRef) -> Result<Self> {
+    pub fn new(layout: &Layout, columns: SchemaRef) -> Result<Self> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
@@ -67,7 +70,6 @@ impl Encoder {
             .set_created_by(format!("parquet-rs, in {ENGINE}"));
         let properties = Arc::new(properties.build());
         let schema = ArrowSchemaConverter::new().convert(&layout.schema)?.root_schema_ptr();
-        let columns = Arc::new(parsed.project(&layout.written)?);
         let factory = ArrowRowGroupWriterFactory::new(
             &SerializedFileWriter::new(io::sink(), schema.clone(), properties.clone())?,
             columns.clone(),
@@ -80,13 +82,10 @@ impl Encoder {
     }
 
     pub fn file(&self, store: &Store, partition: &Key) -> Result<OpenFile> {
-        let name = format!(
-            "{}deltasift-{:032x}.snappy.parquet",
-            partitions::folder(&self.layout, partition),
-            fastrand::u128(..)
-        );
+        let (folder, prefix) = (partitions::folder(&self.layout, partition), &self.layout.file_prefix);
+        let (name, begun) = (format!("{folder}{prefix}{:032x}.snappy.parquet", fastrand::u128(..)), SystemTime::now());
         let writer = SerializedFileWriter::new(Vec::new(), self.schema.clone(), self.properties.clone())?;
-        Ok(OpenFile { upload: store.upload(&name)?, name, partition: partition.clone(), writer, chunks: 0 })
+        Ok(OpenFile { upload: store.upload(&name)?, name, begun, partition: partition.clone(), writer, chunks: 0 })
     }
 }
 
@@ -121,6 +120,7 @@ impl RowGroup {
 
 pub struct OpenFile {
     name: String,
+    begun: SystemTime,
     partition: Key,
     writer: SerializedFileWriter<Vec<u8>>,
     upload: Upload,
@@ -151,7 +151,8 @@ impl OpenFile {
         let metadata = self.writer.finish()?;
         self.send()?;
         let (rows, stats) = (metadata.file_metadata().num_rows(), stats::collect(layout, &metadata));
-        Ok((DataFile { bytes: self.bytes(), name: self.name, rows, partition: self.partition, stats }, self.upload))
+        let (bytes, Self { name, begun, partition, upload, .. }) = (self.bytes(), self);
+        Ok((DataFile { name, bytes, begun, rows, partition, stats }, upload))
     }
 
     fn send(&mut self) -> Result<()> {

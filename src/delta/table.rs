@@ -1,24 +1,27 @@
-//! A view of the table's log that is kept current without holding its files in memory.
+//! A view of the table's log that is kept current without holding its files in memory, and without listing it.
 
-use std::{collections::BTreeMap, sync::Arc};
-
-use arrow::{
-    array::{AsArray, RecordBatch},
-    datatypes::Int64Type,
+use std::{
+    collections::{BTreeMap, HashSet},
+    num::NonZero,
+    sync::Arc,
 };
+
+use arrow::array::RecordBatch;
 use delta_kernel::{
-    Engine, Snapshot, SnapshotRef,
-    engine::arrow_data::EngineDataArrowExt,
-    schema::{DataType, StructField, StructType},
+    Engine, Snapshot, SnapshotRef, engine::arrow_data::EngineDataArrowExt, log_segment::LogSegment,
+    log_segment_files::LogSegmentFiles, table_configuration::TableConfiguration,
 };
 use delta_kernel_engine::{DefaultEngineBuilder, executor::tokio::TokioMultiThreadExecutor};
-use memchr::memmem;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Error, Result};
-use crate::store::Store;
+use super::{
+    Error, Result,
+    log::{self, actions, commit_name},
+};
+use crate::store::{Store, file_name};
 
 const CHECKPOINT_INTERVAL: u64 = 100;
+const FILES_READ_AHEAD: NonZero<usize> = NonZero::new(16).unwrap();
 
 pub struct Table {
     pub store: Store,
@@ -28,61 +31,137 @@ pub struct Table {
     pub(super) txns: BTreeMap<String, i64>,
     /// The ETag of that version's commit.
     pub(super) head: Option<String>,
-}
-
-pub(super) fn commit_name(version: u64) -> String {
-    format!("_delta_log/{version:020}.json")
+    /// The names of some files that are live at that version. A refresh takes out those that may no longer be.
+    pub(super) watched: HashSet<String>,
 }
 
 impl Table {
     /// `None` if there is no table yet.
     pub fn open(store: &Store) -> Result<Option<Self>> {
-        if store.head(&commit_name(0))?.is_none() && latest_listed(store)?.is_none() {
+        if store.get(log::LAST_CHECKPOINT)?.is_none() && log::latest_listed(store)?.is_none() {
             return Ok(None);
         }
-        let executor = Arc::new(TokioMultiThreadExecutor::new(store.runtime.clone()));
-        let engine: Arc<dyn Engine> =
-            Arc::new(DefaultEngineBuilder::new(store.objects.clone()).with_task_executor(executor).build());
+        let engine = DefaultEngineBuilder::new(store.objects.clone())
+            .with_task_executor(Arc::new(TokioMultiThreadExecutor::new(store.runtime.clone())))
+            .with_buffer_size(FILES_READ_AHEAD);
+        let engine: Arc<dyn Engine> = Arc::new(engine.build());
         // A listing that runs while others commit can miss one file and see the next. One that starts later has both.
         let snapshot = match Snapshot::builder_for(&store.url).build(&*engine) {
             Ok(snapshot) => snapshot,
             Err(_) => {
-                Snapshot::builder_for(&store.url).at_version(latest_listed(store)?.unwrap_or(0)).build(&*engine)?
+                Snapshot::builder_for(&store.url).at_version(log::latest_listed(store)?.unwrap_or(0)).build(&*engine)?
             }
         };
         let head = store.head(&commit_name(snapshot.version()))?.and_then(|commit| commit.e_tag);
-        Ok(Some(Self { store: store.clone(), txns: read_txns(&snapshot, &*engine)?, engine, snapshot, head }))
+        let txns = log::read_txns(&snapshot, &*engine)?;
+        Ok(Some(Self { store: store.clone(), txns, engine, snapshot, head, watched: HashSet::new() }))
     }
 
     pub fn version(&self) -> u64 {
         self.snapshot.version()
     }
 
-    pub fn txn(&self, name: &str) -> Option<i64> {
-        self.txns.get(name).copied()
-    }
-
     pub fn txns(&self) -> &BTreeMap<String, i64> {
         &self.txns
     }
 
-    /// Catches up with the log. With nothing new it costs two requests and no listing.
+    pub fn checkpoint_interval(&self) -> u64 {
+        self.snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, u64::from)
+    }
+
+    /// The commits since the last checkpoint that is known.
+    pub fn commits_past_checkpoint(&self) -> u64 {
+        self.version() - self.snapshot.log_segment().checkpoint_version.unwrap_or(0)
+    }
+
+    /// Catches up with the log. It costs two requests, and one for each new commit.
     pub fn refresh(&mut self) -> Result<()> {
         let head = self.store.head(&commit_name(self.version()))?;
         if head.as_ref().is_none_or(|commit| commit.e_tag != self.head) {
             return self.reload(head.is_some());
         }
-        let (mut version, mut head, mut txns) = (self.version(), None, Vec::new());
-        while let Some((commit, meta)) = self.store.get(&commit_name(version + 1))? {
-            txns.extend(txns_in(&commit)?);
-            (version, head) = (version + 1, meta.e_tag);
+        while self.advance()? {
+            self.follow_checkpoint()?;
         }
-        if version > self.version() {
+        self.follow_checkpoint()
+    }
+
+    /// Takes in the next commit, if there is one.
+    fn advance(&mut self) -> Result<bool> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Txn {
+            app_id: String,
+            version: i64,
+        }
+        #[derive(Deserialize)]
+        struct Remove {
+            path: String,
+        }
+        let (version, name) = (self.version() + 1, commit_name(self.version() + 1));
+        let Some((commit, object)) = self.store.get(&name)? else { return Ok(false) };
+        let txns = actions::<Txn>(&commit, "txn")?;
+        if !self.watched.is_empty() {
+            for Remove { path } in actions(&commit, "remove")? {
+                self.watched.remove(file_name(&path));
+            }
+        }
+        let has = |kind| actions::<IgnoredAny>(&commit, kind).map(|found| !found.is_empty());
+        if has("metaData")? || has("protocol")? {
             let snapshot = Snapshot::builder_from(self.snapshot.clone()).at_version(version).build(&*self.engine)?;
             self.confirm_identity(&snapshot)?;
-            (self.snapshot, self.head) = (snapshot, head);
-            self.txns.extend(txns);
+            self.snapshot = snapshot;
+        } else {
+            let entry = log::entry(&self.store, &name, &object)?;
+            self.change_log(version, |files| {
+                (files.latest_commit_file, files.max_published_version) = (Some(entry.clone()), Some(version));
+                files.ascending_commit_files.push(entry);
+            })?;
         }
+        self.head = object.e_tag;
+        self.txns.extend(txns.into_iter().map(|txn| (txn.app_id, txn.version)));
+        Ok(true)
+    }
+
+    /// Once a checkpoint is due, looks for it, so that the snapshot's list of commits stays short.
+    fn follow_checkpoint(&mut self) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Hint {
+            version: u64,
+        }
+        let behind = self.commits_past_checkpoint();
+        if behind < self.checkpoint_interval() {
+            return Ok(());
+        }
+        let hint =
+            self.store.get(log::LAST_CHECKPOINT)?.and_then(|(hint, _)| serde_json::from_slice::<Hint>(&hint).ok());
+        let newer = self.version() - behind + 1..=self.version();
+        match hint.filter(|hint| newer.contains(&hint.version)) {
+            Some(hint) => self.adopt_checkpoint(hint.version),
+            None => Ok(()),
+        }
+    }
+
+    /// Does nothing if that version's checkpoint is not one file with the usual name.
+    pub(super) fn adopt_checkpoint(&mut self, version: u64) -> Result<()> {
+        let name = log::checkpoint_name(version);
+        let Some(object) = self.store.head(&name)? else { return Ok(()) };
+        let entry = log::entry(&self.store, &name, &object)?;
+        self.change_log(self.version(), |files| {
+            (files.checkpoint_parts, files.ascending_compaction_files, files.latest_crc_file) =
+                (vec![entry], vec![], None);
+        })
+    }
+
+    /// Makes the snapshot that of `version` under the same rules. The kernel's own way there lists the log.
+    fn change_log(&mut self, version: u64, change: impl FnOnce(&mut LogSegmentFiles)) -> Result<()> {
+        let (segment, rules) = (self.snapshot.log_segment(), self.snapshot.table_configuration());
+        let mut files = segment.listed.clone();
+        change(&mut files);
+        let segment = LogSegment::try_new(files, segment.log_root.clone(), Some(version), None)?;
+        let (metadata, protocol) = (rules.metadata().clone(), rules.protocol().clone());
+        let rules = TableConfiguration::try_new(metadata, protocol, self.store.url.clone(), version)?;
+        self.snapshot = Arc::new(Snapshot::try_new(segment, rules)?);
         Ok(())
     }
 
@@ -93,11 +172,11 @@ impl Table {
 
     /// A commit can be seen a moment before its writer has synced it. After this, a power cut cannot take it back.
     pub fn make_durable(&self) -> Result<()> {
-        Ok(self.store.sync_folder("_delta_log")?)
+        Ok(self.store.sync_folder(log::FOLDER)?)
     }
 
-    /// The commit that we stood on is gone or different. Log clean-up is the one harmless cause.
-    fn reload(&mut self, overwritten: bool) -> Result<()> {
+    /// A part of the log that we stood on is gone or different. Log clean-up is the one harmless cause.
+    pub(super) fn reload(&mut self, overwritten: bool) -> Result<()> {
         let fresh = Self::open(&self.store)?.ok_or(Error::Replaced)?;
         self.confirm_identity(&fresh.snapshot)?;
         if overwritten {
@@ -113,17 +192,6 @@ impl Table {
     fn confirm_identity(&self, other: &Snapshot) -> Result<()> {
         let id = |snapshot: &Snapshot| snapshot.table_configuration().metadata().id().to_owned();
         if id(other) == id(&self.snapshot) { Ok(()) } else { Err(Error::Replaced) }
-    }
-
-    /// Writes a checkpoint if this version is due one, so that only its committer does.
-    pub fn checkpoint_if_due(&mut self) -> Result<()> {
-        let interval = self.snapshot.table_properties().checkpoint_interval.map_or(CHECKPOINT_INTERVAL, u64::from);
-        let behind = self.version() - self.snapshot.log_segment().checkpoint_version.unwrap_or(0);
-        // The second case is a committer that died first.
-        if self.version().is_multiple_of(interval) || behind >= 2 * interval {
-            self.snapshot = self.snapshot.checkpoint(&*self.engine, None)?.1;
-        }
-        Ok(())
     }
 
     /// At least this many of the table's rows, if it has them.
@@ -152,52 +220,4 @@ impl Table {
             }))
         })
     }
-}
-
-fn latest_listed(store: &Store) -> Result<Option<u64>> {
-    Ok(store.list("_delta_log")?.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).max())
-}
-
-/// Reads all `txn` entries in one pass. The kernel's own call replays the log once for each.
-fn read_txns(snapshot: &Snapshot, engine: &dyn Engine) -> Result<BTreeMap<String, i64>> {
-    let txn = StructType::try_new([
-        StructField::nullable("appId", DataType::STRING),
-        StructField::nullable("version", DataType::LONG),
-    ])?;
-    let schema = Arc::new(StructType::try_new([StructField::nullable("txn", txn)])?);
-    let mut txns = BTreeMap::new();
-    for actions in snapshot.log_segment().read_actions(engine, schema)? {
-        let batch = actions?.actions.try_into_record_batch()?;
-        let txn = batch.column(0).as_struct();
-        for (name, version) in txn.column(0).as_string::<i32>().iter().zip(txn.column(1).as_primitive::<Int64Type>()) {
-            // The newest comes first.
-            if let Some((name, version)) = name.zip(version).filter(|(name, _)| !txns.contains_key(*name)) {
-                txns.insert(name.to_owned(), version);
-            }
-        }
-    }
-    Ok(txns)
-}
-
-fn txns_in(commit: &[u8]) -> Result<impl Iterator<Item = (String, i64)> + use<>> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Txn {
-        app_id: String,
-        version: i64,
-    }
-    Ok(actions::<Txn>(commit, "txn")?.into_iter().map(|txn| (txn.app_id, txn.version)))
-}
-
-/// The actions of one kind in a commit file.
-fn actions<T: for<'de> Deserialize<'de>>(commit: &[u8], kind: &str) -> Result<Vec<T>> {
-    let read = |line| {
-        serde_json::from_slice::<serde_json::Value>(line)?
-            .get(kind)
-            .filter(|action| !action.is_null())
-            .map(T::deserialize)
-            .transpose()
-    };
-    let lines = commit.split(|byte| *byte == b'\n').filter(|line| memmem::find(line, kind.as_bytes()).is_some());
-    Ok(lines.filter_map(|line| read(line).transpose()).collect::<Result<_, _>>().map_err(delta_kernel::Error::from)?)
 }

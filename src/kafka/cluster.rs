@@ -10,7 +10,7 @@ use rdkafka::{
 };
 
 use super::{
-    Clients, Error, Offsets, Partition,
+    Clients, Error, Offsets, Partition, Resource,
     context::{Observer, close, connect, serve_events},
     ffi::{Description, Queue},
     partition_list, while_trying,
@@ -41,6 +41,7 @@ pub struct GroupOffset {
 
 pub struct Cluster {
     pub clients: Clients,
+    group: String,
     consumer: Arc<BaseConsumer<Observer>>,
 }
 
@@ -51,15 +52,17 @@ impl Cluster {
     }
 
     /// The ends with open transactions included. A killed writer's hides all that follows it until it times out.
-    pub fn written_ends(&self, group: &str, partitions: &[Partition]) -> Result<Offsets, Error> {
-        Self::connect_with(&self.clients, self.clients.inspector(group).set("isolation.level", "read_uncommitted"))?
-            .offsets(partitions, Start::Latest)
+    pub fn written_ends(&self, partitions: &[Partition]) -> Result<Offsets, Error> {
+        Self::connect_with(
+            &self.clients,
+            self.clients.inspector(&self.group).set("isolation.level", "read_uncommitted"),
+        )?
+        .offsets(partitions, Start::Latest)
     }
 
     fn connect_with(clients: &Clients, config: &ClientConfig) -> Result<Self, Error> {
         let unreachable = |cause: String| Error::Unreachable { brokers: clients.brokers.clone(), cause };
-        let consumer: BaseConsumer<Observer> =
-            config.create_with_context(Observer::default()).map_err(|error| unreachable(error.to_string()))?;
+        let consumer: Arc<BaseConsumer<Observer>> = clients.start(config)?;
         let cause = || consumer.context().cause.lock().clone();
         let give_up = |waited| {
             serve_events(&consumer);
@@ -69,7 +72,7 @@ impl Cluster {
         if !connect(consumer.client(), give_up) {
             return Err(unreachable(cause().unwrap_or_else(|| "no answer".into())));
         }
-        Ok(Self { clients: clients.clone(), consumer: Arc::new(consumer) })
+        Ok(Self { clients: clients.clone(), group: config.get("group.id").unwrap_or_default().to_owned(), consumer })
     }
 
     pub fn topics(&self, names: &[String]) -> Result<Vec<Topic>, Error> {
@@ -84,7 +87,8 @@ impl Cluster {
                 partition_count: partitions as i32,
             }),
             Err(RDKafkaErrorCode::UnknownTopicOrPartition) => Err(Error::NoSuchTopic(name.clone())),
-            Err(code) => Err(while_trying(format!("describe the topic `{name}`"))(KafkaError::MetadataFetch(code))),
+            Err(code) => Err(while_trying(format!("describe the topic `{name}`"))(KafkaError::MetadataFetch(code))
+                .needs("Describe", Resource::Topic, name)),
         };
         names.iter().zip(found).map(topic).collect()
     }
@@ -131,12 +135,12 @@ impl Cluster {
         if asked.count() == 0 {
             return Ok(BTreeMap::new());
         }
-        let answer =
-            self.consumer.committed_offsets(asked, PATIENCE).map_err(while_trying("read the group's offsets"))?;
-        read_list(&answer, "read the group's offset for", |offset, entry| GroupOffset {
-            offset,
-            metadata: entry.metadata().to_owned(),
-        })
+        let read =
+            |offset, entry: &TopicPartitionListElem<'_>| GroupOffset { offset, metadata: entry.metadata().to_owned() };
+        let answer = self.consumer.committed_offsets(asked, PATIENCE).map_err(while_trying("read the group's offsets"));
+        answer
+            .and_then(|answer| read_list(&answer, "read the group's offset for", read))
+            .map_err(|error| error.needs("Read", Resource::Group, &self.group))
     }
 }
 

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rdkafka::{
     ClientContext,
+    admin::AdminClient,
     client::Client,
     config::RDKafkaLogLevel,
-    consumer::{BaseConsumer, ConsumerContext},
+    consumer::{BaseConsumer, Consumer, ConsumerContext},
     error::{KafkaError, RDKafkaErrorCode},
     message::DeliveryResult,
-    producer::ProducerContext,
+    producer::{BaseProducer, Producer, ProducerContext},
 };
 use tracing::debug;
 
@@ -58,6 +59,37 @@ impl ProducerContext for Observer {
     }
 }
 
+/// What consumers, producers and admin clients have in common.
+pub trait AsClient: Send + Sync + 'static {
+    type Context: ClientContext + Default;
+
+    fn as_client(&self) -> &Client<Self::Context>;
+}
+
+impl<C: ConsumerContext + Default + 'static> AsClient for BaseConsumer<C> {
+    type Context = C;
+
+    fn as_client(&self) -> &Client<C> {
+        self.client()
+    }
+}
+
+impl AsClient for BaseProducer<Observer> {
+    type Context = Observer;
+
+    fn as_client(&self) -> &Client<Observer> {
+        self.client()
+    }
+}
+
+impl AsClient for AdminClient<Observer> {
+    type Context = Observer;
+
+    fn as_client(&self) -> &Client<Observer> {
+        self.inner()
+    }
+}
+
 /// Connects now, and says whether a broker answered before `give_up` did. Left to itself, a new client often loses a
 /// race with its own threads, and then tries again only after a second.
 pub fn connect<C: ClientContext>(client: &Client<C>, mut give_up: impl FnMut(Duration) -> bool) -> bool {
@@ -70,7 +102,6 @@ pub fn connect<C: ClientContext>(client: &Client<C>, mut give_up: impl FnMut(Dur
     true
 }
 
-/// For a client whose own calls will report an outage.
 pub fn connect_soon<C: ClientContext>(client: &Client<C>) {
     connect(client, |waited| waited > Duration::from_millis(200));
 }

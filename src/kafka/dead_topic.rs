@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
@@ -14,19 +15,14 @@ use rdkafka::{
 };
 use tracing::{info, warn};
 
-use super::{
-    Cluster, Error, Offsets,
-    cluster::PATIENCE,
-    context::{Observer, connect_soon},
-    partition_list, while_trying,
-};
+use super::{Cluster, Error, Offsets, Resource, cluster::PATIENCE, context::Observer, partition_list, while_trying};
 
 /// Kafka's default limit on a message.
 pub(super) const USUAL_LARGEST: usize = 1_048_588;
 /// For the headers that a letter adds.
 const HEADER_ROOM: usize = 64 << 10;
 
-struct Admin(Option<AdminClient<Observer>>);
+struct Admin(Option<Arc<AdminClient<Observer>>>);
 
 impl Admin {
     fn client(&self) -> &AdminClient<Observer> {
@@ -98,6 +94,9 @@ impl Cluster {
         answer
             .and_then(|list| list.elements().iter().try_for_each(|entry| entry.error()))
             .map_err(while_trying("delete dead letters"))
+            .map_err(|error| {
+                offsets.keys().fold(error, |error, dead| error.needs("Delete", Resource::Topic, &dead.topic))
+            })
     }
 
     fn create(&self, admin: &Admin, topic: &str, sources: &[String]) -> Result<(), Error> {
@@ -110,7 +109,13 @@ impl Cluster {
             .set("cleanup.policy", "delete")
             .set("max.message.bytes", &largest);
         let new = new.set("retention.ms", "-1").set("retention.bytes", "-1");
-        let failed = while_trying(format!("create the dead-letter topic `{topic}`"));
+        let failed = |error| {
+            while_trying(format!("create the dead-letter topic `{topic}`"))(error).needs(
+                "Create",
+                Resource::Topic,
+                topic,
+            )
+        };
         match block_on(admin.client().create_topics([&new], &options())).map(|mut answers| answers.remove(0)) {
             Ok(Ok(_)) => info!(topic, "created the dead-letter topic"),
             Ok(Err((_, RDKafkaErrorCode::TopicAlreadyExists))) => (),
@@ -126,9 +131,6 @@ impl Cluster {
     }
 
     fn admin(&self) -> Result<Admin, Error> {
-        let client = self.clients.inspector("").remove("group.id").create_with_context(Observer::default());
-        let client: AdminClient<Observer> = client.map_err(while_trying("start an admin client"))?;
-        connect_soon(client.inner());
-        Ok(Admin(Some(client)))
+        Ok(Admin(Some(self.clients.connect(self.clients.inspector("").remove("group.id"))?)))
     }
 }

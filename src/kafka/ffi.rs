@@ -273,6 +273,25 @@ pub fn greet<C: ClientContext>(client: &Client<C>, wait: Duration) -> bool {
     }
 }
 
+/// Gives a client the OAUTHBEARER token for its next log-ins. The crate's own hook runs only inside `poll`.
+/// `extensions` has keys and values in turn. Returns whether librdkafka took them.
+pub fn set_token<C: ClientContext>(client: &Client<C>, token: &CStr, end_millis: i64, extensions: &[CString]) -> bool {
+    let mut extensions: Vec<_> = extensions.iter().map(|text| text.as_ptr()).collect();
+    // SAFETY: any thread may make this call, which copies its arguments.
+    unsafe {
+        rd_kafka_oauthbearer_set_token(
+            client.native_ptr(),
+            token.as_ptr(),
+            end_millis,
+            c"deltasift".as_ptr(),
+            extensions.as_mut_ptr(),
+            extensions.len(),
+            [0; 256].as_mut_ptr(),
+            256,
+        ) == NO_ERROR
+    }
+}
+
 /// Queues a copy of the record. The safe call takes only UTF-8 header names.
 pub fn produce<C: ClientContext>(
     producer: &Client<C>,

@@ -17,8 +17,8 @@ use rdkafka::{
 use tracing::{Span, debug};
 
 use super::{
-    Clients, Error, Partition,
-    context::{Observer, close, connect_soon},
+    Clients, Error, Partition, Resource,
+    context::{Observer, close},
     while_trying,
 };
 
@@ -63,19 +63,15 @@ pub struct Claim<'a> {
 
 impl Member {
     pub fn join(clients: &Clients, group: &str, instance: Option<&str>, topics: &[String]) -> Result<Self, Error> {
-        let join = || {
-            let consumer: BaseConsumer<Membership> =
-                clients.member(group, instance).create_with_context(Membership::default())?;
-            connect_soon(consumer.client());
-            consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| Arc::new(consumer))
-        };
-        let consumer = join().map_err(while_trying(format!("join the group `{group}`")))?;
+        let consumer: Arc<BaseConsumer<Membership>> = clients.connect(&clients.member(group, instance))?;
+        let topics: Vec<&str> = topics.iter().map(String::as_str).collect();
+        consumer.subscribe(&topics).map_err(while_trying(format!("join the group `{group}`")))?;
         let assume_joined =
             (instance.is_none() && clients.uses_consumer_protocol()).then(|| Instant::now() + UNANSWERED);
-        let (polled, group, span) = (consumer.clone(), group.to_owned(), Span::current());
+        let (polled, group, topics, span) = (consumer.clone(), group.to_owned(), topics.join("`, `"), Span::current());
         Ok(Self {
             consumer,
-            poller: Some(thread::spawn(move || span.in_scope(|| poll(&polled, &group, assume_joined)))),
+            poller: Some(thread::spawn(move || span.in_scope(|| poll(&polled, &group, &topics, assume_joined)))),
         })
     }
 
@@ -103,7 +99,7 @@ impl Drop for Member {
     }
 }
 
-fn poll(consumer: &BaseConsumer<Membership>, group: &str, assume_joined: Option<Instant>) {
+fn poll(consumer: &BaseConsumer<Membership>, group: &str, topics: &str, assume_joined: Option<Instant>) {
     let membership = consumer.context();
     while !membership.state.lock().leaving {
         if assume_joined.is_some_and(|from| Instant::now() > from) {
@@ -118,7 +114,9 @@ fn poll(consumer: &BaseConsumer<Membership>, group: &str, assume_joined: Option<
                     Error::Fenced
                 }
                 (Some((_, reason)), _) => Error::Expelled(reason),
-                (None, denied @ Error::Denied(_)) => denied,
+                (None, denied @ Error::Denied { .. }) => {
+                    denied.needs("Read", Resource::Group, group).needs("Read", Resource::Topic, topics)
+                }
                 (None, error)
                     if matches!(
                         error.code(),

@@ -8,11 +8,13 @@ mod context;
 mod dead_topic;
 #[allow(unsafe_code)]
 mod ffi;
+mod login;
 mod member;
 mod mock;
 mod publisher;
 mod reader;
 mod settings;
+mod tokens;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -52,6 +54,8 @@ pub type Offsets = BTreeMap<Partition, i64>;
 pub enum Error {
     #[error("cannot reach Kafka at {brokers}: {cause}")]
     Unreachable { brokers: String, cause: String },
+    #[error("cannot get a token for Kafka: {0}")]
+    NoToken(String),
     #[error("the topic `{0}` does not exist")]
     NoSuchTopic(String),
     #[error("the dead-letter topic `{0}` is compacted, which would delete letters that share a key")]
@@ -60,8 +64,8 @@ pub enum Error {
     OutOfRange(Partition),
     #[error("the messages of {0} at offset {1} cannot be read: {2}")]
     Unreadable(Partition, i64, RDKafkaErrorCode),
-    #[error("Kafka does not allow this client to {0}")]
-    Denied(String),
+    #[error("Kafka does not allow this client to {action}, for which it needs {acl}")]
+    Denied { action: String, resource: Resource, acl: String },
     #[error("another instance with the same `group.instance.id` took over")]
     Fenced,
     #[error("the consumer group will not have this instance: {0}")]
@@ -76,7 +80,27 @@ pub enum Error {
     Failed { action: String, cause: KafkaError },
 }
 
+/// What an ACL is about.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Resource {
+    Topic,
+    Group,
+    Transactions,
+    Cluster,
+}
+
 impl Error {
+    /// Names the ACL, if this is a denial about that kind of resource. Kafka says only the kind.
+    fn needs(mut self, operation: &str, kind: Resource, name: &str) -> Self {
+        if let Self::Denied { resource, acl, .. } = &mut self
+            && *resource == kind
+        {
+            let what = ["the topic", "the group", "transactional ids that start with", "the cluster"][kind as usize];
+            *acl = format!("{operation} on {what} `{name}`");
+        }
+        self
+    }
+
     /// Whether it only says that the group has moved on.
     pub fn is_rebalance(&self) -> bool {
         use RDKafkaErrorCode::*;
@@ -94,15 +118,15 @@ fn while_trying<E: Into<KafkaError>>(action: impl fmt::Display) -> impl FnOnce(E
     use RDKafkaErrorCode::*;
     move |cause| {
         let cause = cause.into();
-        match cause.rdkafka_error_code() {
-            Some(
-                code @ (TopicAuthorizationFailed
-                | GroupAuthorizationFailed
-                | ClusterAuthorizationFailed
-                | TransactionalIdAuthorizationFailed),
-            ) => Error::Denied(format!("{action} ({code:?})")),
-            _ => Error::Failed { action: action.to_string(), cause },
-        }
+        let code = if let KafkaError::AdminOp(code) = cause { Some(code) } else { cause.rdkafka_error_code() };
+        let resource = match code {
+            Some(TopicAuthorizationFailed) => Resource::Topic,
+            Some(GroupAuthorizationFailed) => Resource::Group,
+            Some(TransactionalIdAuthorizationFailed) => Resource::Transactions,
+            Some(ClusterAuthorizationFailed) => Resource::Cluster,
+            _ => return Error::Failed { action: action.to_string(), cause },
+        };
+        Error::Denied { action: action.to_string(), resource, acl: format!("an ACL of the type {resource:?}") }
     }
 }
 

@@ -4,7 +4,7 @@
 //! any failure the producer is abandoned. Its successor has the same id, which aborts and fences whatever it left.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::CString,
     sync::{
         Arc,
@@ -22,10 +22,8 @@ use rdkafka::{
 };
 
 use super::{
-    Claim, Clients, Error, GroupOffset, Partition,
-    context::{Observer, connect_soon},
-    dead_topic::USUAL_LARGEST,
-    ffi, while_trying,
+    Claim, Clients, Error, GroupOffset, Partition, Resource, context::Observer, dead_topic::USUAL_LARGEST, ffi,
+    while_trying,
 };
 use crate::{failpoint, letters::Record};
 
@@ -114,7 +112,8 @@ impl Publisher {
             largest: self.largest,
             deadline: Instant::now() + timeout,
         };
-        let offsets = offset_list(offsets);
+        let sources: BTreeSet<&str> = offsets.keys().map(|partition| &*partition.topic).collect();
+        let (sources, offsets) = (Vec::from_iter(sources).join("`, `"), offset_list(offsets));
         let (started, still_sending) = (Instant::now(), Arc::new(AtomicBool::new(true)));
         let sending = still_sending.clone();
         let done = in_background(move || {
@@ -128,7 +127,7 @@ impl Publisher {
             transaction
                 .producer
                 .send_offsets_to_transaction(&offsets, &generation, transaction.time_left())
-                .map_err(failed())?;
+                .map_err(|error| failed()(error).needs("Read", Resource::Topic, &sources))?;
             failpoint::reach("offsets-sent");
             Ok(transaction.producer.commit_transaction(transaction.time_left()).map_err(failed())?)
         });
@@ -156,17 +155,18 @@ impl Publisher {
     fn restart(&mut self) {
         let (config, abandoned) = (self.clients.publisher(&self.id, self.timeout, self.largest), self.producer.take());
         in_background(move || drop(abandoned));
-        let id = self.id.clone();
+        let (id, clients) = (self.id.clone(), self.clients.clone());
         self.starting = Some(in_background(move || {
-            let start = || {
-                let producer: BaseProducer<Observer> = config.create_with_context(Observer::default())?;
-                connect_soon(producer.client());
-                producer.init_transactions(START_PATIENCE).map(|()| Arc::new(producer))
-            };
-            start().map_err(|cause| match while_trying(format!("start transactions as `{id}`"))(cause) {
-                Error::Failed { cause, .. } => Error::NoTransactions(cause),
-                denied => denied,
-            })
+            let producer: Shared = clients.connect(&config)?;
+            match producer
+                .init_transactions(START_PATIENCE)
+                .map_err(while_trying(format!("start transactions as `{id}`")))
+            {
+                Err(Error::Failed { cause, .. }) => Err(Error::NoTransactions(cause)),
+                other => other.map(|()| producer).map_err(|error| {
+                    error.needs("Write", Resource::Transactions, id.rsplit_once('-').map_or("", |(start, _)| start))
+                }),
+            }
         }));
     }
 }
@@ -207,7 +207,8 @@ impl Transaction {
     }
 
     fn undeliverable(&self, error: KafkaError) -> Error {
-        while_trying(format!("write to the topic {:?}", self.topic))(error)
+        let topic = self.topic.to_string_lossy();
+        while_trying(format!("write to the topic `{topic}`"))(error).needs("Write", Resource::Topic, &topic)
     }
 }
 

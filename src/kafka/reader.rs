@@ -13,7 +13,7 @@ use rdkafka::{
 };
 
 use super::{
-    Clients, Error, Message, Offsets, Partition,
+    Clients, Error, Message, Offsets, Partition, Resource,
     cluster::PATIENCE,
     context::{Observer, close, connect_soon, serve_events},
     ffi::{Messages, Queue},
@@ -79,12 +79,7 @@ impl Reader {
             Cursor { partition: partition.clone(), next: *next, end, fetching: *next < end }
         };
         let cursors: Vec<Cursor> = starts.iter().map(cursor).collect();
-        let consumer = Arc::new(
-            clients
-                .reader(group)
-                .create_with_context::<_, BaseConsumer<_>>(Observer::default())
-                .map_err(while_trying("start a consumer"))?,
-        );
+        let consumer: Arc<BaseConsumer<Observer>> = clients.start(&clients.reader(group))?;
         if cursors.iter().any(|cursor| cursor.fetching) {
             connect_soon(consumer.client());
         }
@@ -163,8 +158,14 @@ impl Reader {
     /// Moves the message's cursor, and says whether it is one to hand on. `last` saves a look-up for each message.
     #[inline]
     fn advance(&mut self, message: &Message, last: &mut Option<((usize, i32), usize)>) -> Result<bool, Error> {
-        let failed =
-            |code| while_trying(format!("read {}", partition_of(message)))(KafkaError::MessageConsumption(code));
+        let failed = |code| {
+            let partition = partition_of(message);
+            while_trying(format!("read {partition}"))(KafkaError::MessageConsumption(code)).needs(
+                "Read",
+                Resource::Topic,
+                &partition.topic,
+            )
+        };
         let at = match last.filter(|(source, _)| *source == message.source()) {
             Some((_, at)) => at,
             None => self

@@ -1,9 +1,21 @@
 //! librdkafka settings for each kind of client: our defaults, then the user's, then what the promise rests on.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use rdkafka::{ClientConfig, config::RDKafkaLogLevel, error::KafkaError};
+use rdkafka::{
+    ClientConfig,
+    config::{FromClientConfigAndContext, RDKafkaLogLevel},
+    error::KafkaError,
+};
 
+use tokio::runtime::Handle;
+
+use super::{
+    Error,
+    context::{AsClient, connect_soon},
+    login::Login,
+    while_trying,
+};
 use crate::{
     budget,
     config::{KafkaSpec, Problem, Settings},
@@ -55,17 +67,20 @@ const MEMBERSHIP: [&str; 7] = [
 /// Short, since the transaction of a killed instance blocks its successor until it times out.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(7);
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Clients {
     pub brokers: String,
     options: Settings,
+    login: Option<Arc<Login>>,
     /// The demo's broker, which cannot administer topics and gives its transaction markers no checksum.
     pub mock: bool,
 }
 
 impl Clients {
-    pub fn new(spec: &KafkaSpec) -> Result<Self, Problem> {
-        for (key, value) in spec.options.iter() {
+    pub fn new(spec: &KafkaSpec, runtime: &Handle) -> Result<Self, Problem> {
+        let (brokers, mut options) = (spec.brokers.join(","), spec.options.clone());
+        let login = Login::take_from(&mut options, &brokers, runtime)?;
+        for (key, value) in options.iter() {
             let problem = |message: String| Problem::at(format!("kafka.options.{key}"), message);
             let short = key.strip_prefix("topic.").unwrap_or(key);
             if let Some((_, why)) =
@@ -82,7 +97,26 @@ impl Clients {
                 Ok(_) => (),
             }
         }
-        Ok(Self { brokers: spec.brokers.join(","), options: spec.options.clone(), mock: false })
+        Ok(Self { brokers, options, login, mock: false })
+    }
+
+    /// Makes a client, which has a token for as long as it lives if the log-in needs one.
+    pub(super) fn start<T>(&self, config: &ClientConfig) -> Result<Arc<T>, Error>
+    where
+        T: AsClient + FromClientConfigAndContext<T::Context>,
+    {
+        let client =
+            Arc::new(config.create_with_context(T::Context::default()).map_err(while_trying("start a client"))?);
+        self.login.iter().try_for_each(|login| login.serve(&client))?;
+        Ok(client)
+    }
+
+    /// As `start`, for a client that is about to be used, and whose own calls will report an outage.
+    pub(super) fn connect<T>(&self, config: &ClientConfig) -> Result<Arc<T>, Error>
+    where
+        T: AsClient + FromClientConfigAndContext<T::Context>,
+    {
+        self.start::<T>(config).inspect(|client| connect_soon(client.as_client()))
     }
 
     /// For admin calls, and for offsets of `group`.

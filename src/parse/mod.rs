@@ -43,6 +43,13 @@ pub struct Destination {
     pub not_null: Vec<String>,
 }
 
+impl Destination {
+    /// A table that takes a null in any column.
+    pub fn partitioned(by: &[String]) -> Self {
+        Self { partition_by: by.to_vec(), not_null: Vec::new() }
+    }
+}
+
 /// Each thread needs its own. Cloning one is much cheaper than compiling another.
 #[derive(Debug, Clone)]
 pub struct Parser {

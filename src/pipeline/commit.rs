@@ -1,6 +1,6 @@
 //! Commits to the table. Each is a compare-and-swap: decided on one snapshot, and put only on top of that.
 
-use std::{collections::BTreeMap, thread, time::Duration};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
@@ -13,23 +13,6 @@ use crate::{
     delta::{Change, DataFile, Layout, Outcome, Table},
     kafka::{Offsets, Partition, Topic},
 };
-
-/// Refreshes, asks `attempt` to commit, and does both again after a lost race. Returns its answer and the races lost.
-pub fn until_won<T>(
-    table: &mut Table,
-    mut attempt: impl FnMut(&mut Table) -> Result<(Outcome, T)>,
-) -> Result<(T, u64)> {
-    let mut lost = 0;
-    loop {
-        table.refresh()?;
-        match attempt(table)? {
-            (Outcome::Committed, answer) => return Ok((answer, lost)),
-            (Outcome::Lost, _) => lost += 1,
-        }
-        // The pause does not grow, as that would favour writers who have just arrived.
-        thread::sleep(Duration::from_millis(fastrand::u64(..20)));
-    }
-}
 
 pub struct Staged<'a> {
     pub sealed: &'a Sealed,
@@ -61,9 +44,9 @@ pub fn commit_batch(plan: &Plan, feed: &Feed, table: &mut Table, staged: &Staged
         "rows": tally.rows,
         "parse": plan.parse_hash,
     });
-    until_won(table, |table| {
+    table.until_won(|table| {
         match protocol::judge_batch(batch, &sealed.began, &feed.positions(table.txns(), sealed.began.keys())) {
-            Verdict::Commit if table.layout(&plan.blueprint)? == *layout => (),
+            Verdict::Commit if table.accepts(layout, files) => (),
             verdict => return Ok((Outcome::Committed, verdict == Verdict::Landed)),
         }
         let positions = sealed.ended.iter().flat_map(|(partition, position)| feed.position_txns(partition, *position));
@@ -74,6 +57,7 @@ pub fn commit_batch(plan: &Plan, feed: &Feed, table: &mut Table, staged: &Staged
         let change = Change {
             operation: "STREAMING UPDATE",
             files: Some((layout, files)),
+            replaces: None,
             txns: positions.chain(totals).collect(),
             user_metadata: ledger.to_string(),
         };
@@ -104,7 +88,13 @@ pub fn set_offsets(
             .map(|(partition, offset)| (partition, stored.get(partition).map(|stored| stored.offset), *offset)),
     );
     let user_metadata = json!({ "pipeline": feed.name, "offsets": moves }).to_string();
-    Ok(table.commit(Change { operation, files: None, txns: positions.chain(ids).collect(), user_metadata })?)
+    Ok(table.commit(Change {
+        operation,
+        files: None,
+        replaces: None,
+        txns: positions.chain(ids).collect(),
+        user_metadata,
+    })?)
 }
 
 fn ranges<'a>(moves: impl Iterator<Item = (&'a Partition, Option<i64>, i64)>) -> BTreeMap<String, Value> {

@@ -5,13 +5,14 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tracing::{error_span, info};
 
 use super::{
-    Counts, Error, Feed, Plan, Replay, Result, Shutdown, commit,
+    Counts, Error, Feed, Plan, Replay, Result, Shutdown,
     guard::{self, Breaker},
     lag::Lag,
     outboxes,
     protocol::{self, Debt},
     retry::{Backoff, pause},
     shift::Shift,
+    upkeep::Upkeep,
 };
 use crate::{
     config::Start,
@@ -51,6 +52,7 @@ pub(super) struct Engine<'a> {
     pub table: Table,
     pub publisher: Publisher,
     pub lag: Arc<Lag>,
+    pub upkeep: Upkeep,
     pub breaker: Breaker,
     pub backoff: Backoff<'a>,
     pub committed: Counts,
@@ -71,7 +73,10 @@ pub fn run(plan: &Plan, job: Job, metrics: &Arc<Metrics>, shutdown: &Shutdown) -
     let result = engine.serve(&member);
     metrics.running.set(0);
     engine.lag.set_positions(Offsets::new());
-    result.map(|()| engine.committed)
+    drop(member);
+    result?;
+    engine.upkeep.finish(shutdown);
+    Ok(engine.committed)
 }
 
 impl<'a> Engine<'a> {
@@ -95,7 +100,7 @@ impl<'a> Engine<'a> {
         guard::check_dropped_topics(&feed, &mut table, &cluster)?;
         table.confirm_fit(&plan.blueprint)?;
         let topics = guard::pin_starts(&feed, &mut table, &cluster, start)?;
-        commit::until_won(&mut table, |table| Ok((plan.blueprint.extend(table)?, ())))?;
+        table.until_won(|table| plan.blueprint.extend(table).map(|outcome| (outcome, ())))?;
         table.layout(&plan.blueprint)?;
         if matches!(until, Until::End) && replay.is_none() {
             until = Until::Offsets(
@@ -113,6 +118,7 @@ impl<'a> Engine<'a> {
             metrics,
             shutdown,
             cluster,
+            upkeep: Upkeep::new(plan, &table, metrics.clone()),
             table,
             publisher,
             lag,

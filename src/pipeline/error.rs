@@ -8,7 +8,7 @@ pub enum Error {
     Kafka(#[from] kafka::Error),
     #[error(transparent)]
     Table(#[from] delta::Error),
-    #[error("cannot write to the table at {table}: {cause}")]
+    #[error("cannot write to the table at {table}: {}", store::brief(.cause))]
     Unwritable { table: String, cause: store::Error },
     #[error("the store lets an object be created twice, so two commits could overwrite each other")]
     NoPutIfAbsent,
@@ -48,19 +48,20 @@ impl Error {
             |replay: &bool| if *replay { "deltasift seek PIPELINE --dead-letters" } else { "deltasift seek PIPELINE" };
         let remedy = match self {
             Self::Kafka(Kafka::Compacted(_)) => "set its cleanup.policy to delete, or name another topic",
-            Self::Kafka(Kafka::Denied(_)) => "grant that; docs/guarantees.md lists the ACLs that a pipeline needs",
+            Self::Kafka(Kafka::Denied { .. }) => "grant that; docs/security.md lists the ACLs that a pipeline needs",
             Self::Kafka(Kafka::Fenced) => "nothing was lost; only one replay or discard proceeds at a time",
             Self::Kafka(Kafka::Expelled(_)) => "make the group settings in `options` fit the broker and the group",
             Self::Table(Table::Replaced) => "put the table back, or start again to load into the new one",
             Self::Table(Table::Overwritten(_)) => {
                 "make every writer use put-if-absent, and `deltasift seek` to before any gap"
             }
-            Self::Table(Table::Unsupported(_)) => "drop that feature from the table, or write to another table",
-            Self::Table(Table::ExpiringOffsets) => "unset that table property",
+            Self::Table(Table::Unsupported { way_out, .. }) => way_out,
             Self::Table(Table::Mismatch(_)) => "change the pipeline file to fit the table, or write to another table",
             Self::Table(Table::Create(_)) => "check `uri` and `properties` in [table]",
             Self::Table(Table::Arrow(_) | Table::Parquet(_)) | Self::WorkerLost => "this is a bug; nothing was lost",
-            Self::Unwritable { .. } => "check `uri` in [table], and the permissions there",
+            Self::Unwritable { .. } => {
+                "check that `uri` names a folder or bucket that exists, and the credentials and permissions for it"
+            }
             Self::NoPutIfAbsent => "use a store with conditional writes",
             Self::Damaged { .. } => "restore it from a backup; deleting it gives up its letters",
             Self::MissingLetter(_) => "restore it, or pass it with `deltasift seek PIPELINE --dead-letters`",

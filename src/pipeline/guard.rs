@@ -46,7 +46,7 @@ pub fn check_dropped_topics(feed: &Feed, table: &mut Table, cluster: &Cluster) -
 /// Gives every partition a position: `start` the first time, and its earliest offset if it came later.
 pub fn pin_starts(feed: &Feed, table: &mut Table, cluster: &Cluster, start: Start) -> Result<Vec<Topic>> {
     let topics = cluster.topics(&feed.topics)?;
-    commit::until_won(table, |table| {
+    table.until_won(|table| {
         check_topic_ids(feed, table.txns(), &topics)?;
         let known = feed.known_partitions(table.txns());
         let missing: Vec<Partition> = topics

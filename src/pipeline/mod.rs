@@ -20,6 +20,7 @@ mod retry;
 mod seek;
 mod settle;
 mod shift;
+mod upkeep;
 mod worker;
 
 pub use batch::Counts;

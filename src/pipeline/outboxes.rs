@@ -9,7 +9,7 @@ use crate::{
     failpoint,
     kafka::{Cluster, Partition},
     letters::{Outbox, Section},
-    store::Store,
+    store::{Store, file_name},
 };
 
 /// A stored outbox, as the table and the group see it.
@@ -62,8 +62,8 @@ fn survey(
     cluster: &Cluster,
     concerns: impl Fn(&Partition) -> bool,
 ) -> Result<Vec<Survey>> {
-    let batches: Vec<i64> =
-        table.store.list(&feed.outbox_folder())?.iter().filter_map(|name| name.parse().ok()).collect();
+    let objects: Vec<_> = table.store.list(&feed.outbox_folder())?.collect::<Result<_, _>>()?;
+    let batches: Vec<i64> = objects.iter().filter_map(|(name, _)| file_name(name).parse().ok()).collect();
     if !batches.is_empty() {
         // An older snapshot would take a newer outbox for one that was passed by.
         table.refresh()?;

@@ -23,14 +23,11 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(spec: Pipeline, runtime: &Handle) -> Result<Self, Problem> {
-        let parser = Parser::compile(
-            &spec.parse,
-            &Destination { partition_by: spec.table.partition_by.clone(), not_null: Vec::new() },
-        )?;
+        let parser = Parser::compile(&spec.parse, &Destination::partitioned(&spec.table.partition_by))?;
         Ok(Self {
-            clients: Clients::new(&spec.kafka)?,
+            clients: Clients::new(&spec.kafka, runtime)?,
             store: Store::locate(&spec.table, runtime.clone())?,
-            blueprint: Blueprint::new(parser.stored(), &spec.table.partition_by, &spec.table.properties)?,
+            blueprint: Blueprint::new(parser.stored(), &spec.table, &fingerprint(spec.name.as_bytes())[..8])?,
             parse_hash: fingerprint(&serde_json::to_vec(&spec.parse).expect("the section is plain data")),
             spec,
         })
@@ -52,10 +49,7 @@ impl Plan {
     /// The parser that a replay would use now.
     pub fn parser_for(&self, table: Option<&crate::delta::Table>) -> Parser {
         let known = table.and_then(|table| table.layout(&self.blueprint).ok()).map(|layout| layout.destination());
-        self.parser(&known.unwrap_or_else(|| Destination {
-            partition_by: self.spec.table.partition_by.clone(),
-            not_null: Vec::new(),
-        }))
+        self.parser(&known.unwrap_or_else(|| Destination::partitioned(&self.spec.table.partition_by)))
     }
 }
 

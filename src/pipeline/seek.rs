@@ -17,7 +17,7 @@ pub fn seek(
 ) -> Result<(u64, Vec<Partition>)> {
     guard::check_store(&plan.store)?;
     let mut table = plan.blueprint.open_or_create(&plan.store)?;
-    let (overtaken, _) = commit::until_won(&mut table, |table| {
+    let (overtaken, _) = table.until_won(|table| -> Result<_> {
         let txns = table.txns();
         let recreated = |partition: &Partition| {
             topics.iter().any(|topic| topic.name == partition.topic && guard::is_recreated(feed, txns, topic))

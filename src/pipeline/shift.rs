@@ -63,7 +63,7 @@ impl<'s, 'e> Shift<'s, 'e> {
             // An earlier replay's last letters must be in the topic before its end is read.
             self.settle(&self.positions.clone(), None)?;
             let Engine { cluster, feed, until, .. } = &mut *self.engine;
-            *until = Until::Offsets(cluster.written_ends(&feed.name, &cluster.partitions(&feed.topics)?)?);
+            *until = Until::Offsets(cluster.written_ends(&cluster.partitions(&feed.topics)?)?);
         }
         let Engine { plan, metrics, shutdown, .. } = *self.engine;
         let (claim, layout, replay) = (self.claim, self.layout.clone(), self.engine.replay.clone());
@@ -106,6 +106,8 @@ impl<'s, 'e> Shift<'s, 'e> {
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
             }
             self.engine.backoff.succeeded();
+            let leads = self.leads();
+            self.engine.upkeep.consider(&self.engine.table, leads);
             if self.engine.feed.positions(self.engine.table.txns(), self.positions.keys()) != self.positions {
                 info!("a position in the table has moved; going on from there");
                 return Ok(());
@@ -114,6 +116,13 @@ impl<'s, 'e> Shift<'s, 'e> {
                 self.sweep()?;
             }
         }
+    }
+
+    /// Exactly one of a pipeline's instances has its first partition.
+    fn leads(&self) -> bool {
+        let feed = &self.engine.feed;
+        !feed.is_replay()
+            && feed.topics.iter().min().is_some_and(|topic| self.claim.partitions.contains(&Partition::new(topic, 0)))
     }
 
     fn look(&mut self) -> Result<()> {
@@ -179,9 +188,6 @@ impl<'s, 'e> Shift<'s, 'e> {
         let Engine { feed, table, .. } = &mut *self.engine;
         if !outbox.sections.is_empty() {
             outboxes::delete(&table.store, feed, id)?;
-        }
-        if let Err(error) = table.checkpoint_if_due() {
-            warn!("cannot write a checkpoint, and will try with a later commit: {error}");
         }
         Ok(true)
     }

@@ -3,7 +3,14 @@
 //! An object is written under a hidden name, synced, and only then given its own, after which its folders are synced.
 //! So no reader sees an object, and Kafka hears of no commit, that the disk could still lose part of.
 
-use std::{fmt, fs::File, io, path::PathBuf, sync::Arc};
+use std::{
+    fmt,
+    fs::{self, File},
+    io,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -14,6 +21,9 @@ use object_store::{
 };
 
 use crate::failpoint;
+
+/// How the name of an object that is still being written begins.
+pub const HIDDEN: &str = ".deltasift-";
 
 #[derive(Debug, Clone)]
 pub struct SyncedFolder {
@@ -27,42 +37,42 @@ impl SyncedFolder {
         Self { files: Arc::new(LocalFileSystem::new()), root }
     }
 
-    async fn publish(&self, hidden: &Path, location: &Path, mode: &PutMode) -> Result<()> {
-        let file = self.files.path_to_filesystem(hidden)?;
-        let folders =
-            file.ancestors().skip(1).take_while(|folder| folder.starts_with(&self.root)).map(PathBuf::from).collect();
-        let rename = async {
-            sync(vec![file]).await?;
-            match mode {
-                PutMode::Overwrite => self.files.rename(hidden, location).await,
-                _ => self.files.rename_if_not_exists(hidden, location).await,
-            }
-        };
-        if let Err(error) = rename.await {
-            _ = self.files.delete(hidden).await;
-            return Err(error);
-        }
-        sync(folders).await
+    async fn begin(&self, location: &Path) -> Result<Unfinished> {
+        let folder = location.as_ref().rsplit_once('/').map_or("", |(folder, _)| folder);
+        let hidden = Path::parse(format!("{folder}/{HIDDEN}{:016x}.tmp", fastrand::u64(..)))?;
+        let path = self.files.path_to_filesystem(&hidden)?;
+        let file = blocking(move || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            File::create_new(path)
+        });
+        Ok(Unfinished {
+            folder: self.clone(),
+            file: Arc::new(file.await?),
+            length: 0,
+            hidden,
+            location: location.clone(),
+        })
     }
 }
 
-fn hidden_name(location: &Path) -> Result<Path> {
-    let folder = location.as_ref().rsplit_once('/').map_or("", |(folder, _)| folder);
-    Ok(Path::parse(format!("{folder}/.deltasift-{:016x}.tmp", fastrand::u64(..)))?)
+pub async fn sync(paths: Vec<PathBuf>) -> Result<()> {
+    blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await
 }
 
-pub async fn sync(paths: Vec<PathBuf>) -> Result<()> {
-    let synced =
-        tokio::task::spawn_blocking(move || paths.iter().try_for_each(|path| File::open(path)?.sync_all())).await?;
-    synced.map_err(failure)
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?.map_err(failure)
 }
 
 pub fn failure(source: io::Error) -> Error {
     Error::Generic { store: "LocalFileSystem", source: source.into() }
 }
 
-fn available(step: &str) -> Result<()> {
-    if failpoint::reach(step) { Err(failure(io::Error::other("a test made the store fail"))) } else { Ok(()) }
+/// The canonical form of a path whose end need not exist yet.
+pub fn resolve(path: &std::path::Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
+    let rest = path.strip_prefix(existing).map_err(io::Error::other)?;
+    Ok(existing.canonicalize()?.components().chain(rest.components()).collect())
 }
 
 impl fmt::Display for SyncedFolder {
@@ -74,27 +84,24 @@ impl fmt::Display for SyncedFolder {
 #[async_trait]
 impl ObjectStore for SyncedFolder {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        available("store-write")?;
-        let hidden = hidden_name(location)?;
-        // Renaming keeps the ETag.
-        let result = self.files.put(&hidden, payload).await?;
         let mode = if failpoint::reach("store-overwrites") { PutMode::Overwrite } else { options.mode };
-        self.publish(&hidden, location, &mode).await.map(|()| result)
+        let mut object = self.begin(location).await?;
+        let put = async {
+            object.put_part(payload).await?;
+            object.publish(mode).await
+        };
+        let result = put.await;
+        if result.is_err() {
+            _ = object.abort().await;
+        }
+        result
     }
 
-    async fn put_multipart_opts(
-        &self,
-        location: &Path,
-        options: PutMultipartOptions,
-    ) -> Result<Box<dyn MultipartUpload>> {
-        available("store-write")?;
-        let hidden = hidden_name(location)?;
-        let parts = self.files.put_multipart_opts(&hidden, options).await?;
-        Ok(Box::new(Upload { folder: self.clone(), parts, hidden, location: location.clone() }))
+    async fn put_multipart_opts(&self, location: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
+        Ok(Box::new(self.begin(location).await?))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        available("store-read")?;
         self.files.get_opts(location, options).await
     }
 
@@ -119,26 +126,48 @@ impl ObjectStore for SyncedFolder {
     }
 }
 
+/// The library's own staging files cannot be listed, so what a crash left of them could never be cleaned up.
 #[derive(Debug)]
-struct Upload {
+struct Unfinished {
     folder: SyncedFolder,
-    parts: Box<dyn MultipartUpload>,
+    file: Arc<File>,
+    length: u64,
     hidden: Path,
     location: Path,
 }
 
+impl Unfinished {
+    async fn publish(&self, mode: PutMode) -> Result<PutResult> {
+        let (SyncedFolder { files, root }, file) = (&self.folder, self.file.clone());
+        blocking(move || file.sync_all()).await?;
+        // Renaming keeps the ETag.
+        let e_tag = files.head(&self.hidden).await?.e_tag;
+        match mode {
+            PutMode::Overwrite => files.rename(&self.hidden, &self.location).await?,
+            _ => files.rename_if_not_exists(&self.hidden, &self.location).await?,
+        }
+        let path = files.path_to_filesystem(&self.location)?;
+        sync(path.ancestors().skip(1).take_while(|folder| folder.starts_with(root)).map(PathBuf::from).collect())
+            .await?;
+        Ok(PutResult { e_tag, version: None })
+    }
+}
+
 #[async_trait]
-impl MultipartUpload for Upload {
+impl MultipartUpload for Unfinished {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.parts.put_part(data)
+        let (file, mut at) = (self.file.clone(), self.length);
+        self.length += data.content_length() as u64;
+        Box::pin(blocking(move || {
+            data.iter().try_for_each(|bytes| file.write_all_at(bytes, at).map(|()| at += bytes.len() as u64))
+        }))
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        let result = self.parts.complete().await?;
-        self.folder.publish(&self.hidden, &self.location, &PutMode::Overwrite).await.map(|()| result)
+        self.publish(PutMode::Overwrite).await
     }
 
     async fn abort(&mut self) -> Result<()> {
-        self.parts.abort().await
+        self.folder.files.delete(&self.hidden).await
     }
 }

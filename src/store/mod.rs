@@ -1,15 +1,17 @@
 //! The place where a table lives. Calls block, and must come from threads outside the async runtime.
 
+mod cloud;
 mod local;
 mod upload;
 
-use std::{fs, io, path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, iter, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+pub use cloud::brief;
 use futures::{StreamExt, TryStreamExt, stream};
 use local::SyncedFolder;
-pub use object_store::{Error, Result};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutResult, path::Path};
+pub use object_store::{Error, ObjectMeta, Result};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode, PutResult, path::Path};
 use tokio::runtime::Handle;
 pub use upload::Upload;
 use url::Url;
@@ -19,54 +21,71 @@ use crate::{
     failpoint,
 };
 
+const PROBE: &str = "_deltasift/probe-";
+
 /// Objects are named by their path below the table's root.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Store {
     pub objects: Arc<dyn ObjectStore>,
+    /// It ends with a slash.
     pub url: Url,
     pub runtime: Handle,
     root: Path,
-    folder: PathBuf,
+    /// For a table on a file system.
+    folder: Option<PathBuf>,
 }
 
 impl Store {
-    /// Touches nothing.
+    /// Asks nothing of the store.
     pub fn locate(spec: &TableSpec, runtime: Handle) -> Result<Self, Problem> {
-        let problem = |message: String| Problem::at("table.uri", message);
-        let folder = match Url::parse(&spec.uri).ok().filter(|_| spec.uri.contains("://")) {
-            None if spec.uri.starts_with("~/") => {
-                return Err(problem("`~` is not expanded here".into()).help("write ${HOME}"));
-            }
+        let problem = |message: &str| Problem::at("table.uri", message);
+        let unusable = |cause: &dyn std::fmt::Display| problem(&format!("this address cannot be used: {cause}"));
+        let folder = match spec.uri.contains("://").then(|| Url::parse(&spec.uri)) {
+            None if spec.uri.starts_with("~/") => return Err(problem("`~` is not expanded here").help("write ${HOME}")),
             None => PathBuf::from(&spec.uri),
-            Some(url) if url.scheme() == "file" => {
-                url.to_file_path().map_err(|()| problem("a file URL starts with file:///".into()))?
+            Some(Err(error)) => return Err(unusable(&error)),
+            Some(Ok(url)) if url.scheme() == "file" => {
+                url.to_file_path().map_err(|()| problem("a file URL starts with file:///"))?
             }
-            Some(url) => {
-                return Err(
-                    problem(format!("`{}://` tables are not supported yet", url.scheme())).help("use a local path")
-                );
+            Some(Ok(mut url)) => {
+                url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
+                let root = Path::from_url_path(url.path()).map_err(|error| unusable(&error))?;
+                return Ok(Self {
+                    objects: cloud::connect(&url, &spec.storage, &runtime)?,
+                    url,
+                    runtime,
+                    root,
+                    folder: None,
+                });
             }
         };
-        let unusable = |cause: &dyn std::fmt::Display| problem(format!("this path cannot be used: {cause}"));
-        let folder = resolve(&folder).map_err(|error| unusable(&error))?;
+        let folder = local::resolve(&folder).map_err(|error| unusable(&error))?;
         let url = Url::from_directory_path(&folder).map_err(|()| unusable(&"it is not absolute"))?;
         let root = Path::from_url_path(url.path()).map_err(|error| unusable(&error))?;
-        Ok(Self { objects: Arc::new(SyncedFolder::new(folder.clone())), url, runtime, root, folder })
+        Ok(Self { objects: Arc::new(SyncedFolder::new(folder.clone())), url, runtime, root, folder: Some(folder) })
     }
 
     /// Where the table is, for people.
     pub fn name(&self) -> String {
-        self.folder.display().to_string()
+        match &self.folder {
+            Some(folder) => folder.display().to_string(),
+            None => self.url.as_str().trim_end_matches('/').to_owned(),
+        }
     }
 
     /// Checks that the store can be written, and says whether it refuses to create an object twice.
     pub fn honours_put_if_absent(&self) -> Result<bool> {
-        fs::create_dir_all(&self.folder).map_err(local::failure)?;
-        let name = format!("_deltasift/probe-{:016x}", fastrand::u64(..));
+        self.folder.iter().try_for_each(fs::create_dir_all).map_err(local::failure)?;
+        let name = format!("{PROBE}{:016x}", fastrand::u64(..));
         self.put(&name, Bytes::new())?;
         let second = self.runtime.block_on(self.create_async(self.path(&name)?, Bytes::new()));
         self.delete(&name)?;
         Ok(second?.is_none())
+    }
+
+    /// Whether an object of this name is of use only during the call that made it.
+    pub fn is_scratch(name: &str) -> bool {
+        name.starts_with(PROBE) || file_name(name).starts_with(local::HIDDEN)
     }
 
     pub fn get(&self, name: &str) -> Result<Option<(Bytes, ObjectMeta)>> {
@@ -99,11 +118,11 @@ impl Store {
     }
 
     pub fn sync_folder(&self, name: &str) -> Result<()> {
-        self.runtime.block_on(local::sync(vec![self.folder.join(name)]))
+        self.folder.iter().try_for_each(|folder| self.runtime.block_on(local::sync(vec![folder.join(name)])))
     }
 
     pub fn upload(&self, name: &str) -> Result<Upload> {
-        Upload::new(self, name)
+        Ok(Upload::new(self, self.path(name)?))
     }
 
     /// Finishes several uploads at a time.
@@ -115,12 +134,22 @@ impl Store {
         unless_absent(self.runtime.block_on(self.objects.delete(&self.path(name)?))).map(drop)
     }
 
-    /// The file names of the objects below `folder`.
-    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+    /// Deletes in as few requests as the store allows, in no order.
+    pub fn delete_all(&self, names: impl Iterator<Item = String>) -> Result<()> {
+        let paths: Vec<Result<Path>> = names.map(|name| self.path(&name)).collect();
+        let deleted = self.objects.delete_stream(stream::iter(paths).boxed());
+        self.runtime.block_on(deleted.map(unless_absent).try_for_each(async |_| Ok(())))
+    }
+
+    /// The objects below `folder` with their names, in no order. It holds only a page of them at a time.
+    pub fn list(&self, folder: &str) -> Result<impl Iterator<Item = Result<(String, ObjectMeta)>>> {
         let folder = self.path(folder)?;
-        let names =
-            self.objects.list(Some(&folder)).map_ok(|object| object.location.filename().unwrap_or_default().to_owned());
-        self.runtime.block_on(names.try_collect())
+        let mut objects = self.runtime.block_on(async { self.objects.list(Some(&folder)) });
+        let named = |object: ObjectMeta| {
+            let name = object.location.as_ref().strip_prefix(self.root.as_ref()).unwrap_or_default();
+            (name.trim_start_matches('/').to_owned(), object)
+        };
+        Ok(iter::from_fn(move || self.runtime.block_on(objects.next())).map(move |object| object.map(named)))
     }
 
     fn create_async(&self, path: Path, bytes: Bytes) -> impl Future<Output = Result<Option<PutResult>>> + use<> {
@@ -134,6 +163,9 @@ impl Store {
     }
 
     fn path(&self, name: &str) -> Result<Path> {
+        if failpoint::reach("store") {
+            return Err(Error::Generic { store: "test", source: "a test made the store fail".into() });
+        }
         Ok(Path::parse(format!("{}/{name}", self.root))?)
     }
 }
@@ -145,13 +177,7 @@ fn unless_absent<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// The canonical form of a path whose end need not exist yet.
-fn resolve(path: &std::path::Path) -> io::Result<PathBuf> {
-    let path = std::path::absolute(path)?;
-    let existing = path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(&path);
-    Ok(existing
-        .canonicalize()?
-        .components()
-        .chain(path.strip_prefix(existing).map_err(io::Error::other)?.components())
-        .collect())
+/// What follows the last slash.
+pub fn file_name(name: &str) -> &str {
+    name.rsplit_once('/').map_or(name, |(_, file)| file)
 }

@@ -28,6 +28,20 @@ pub enum Dependency {
     Store,
 }
 
+/// A part of upkeep.
+#[derive(Debug, Clone, Copy)]
+pub enum Chore {
+    Checkpoint,
+    Compact,
+    Clean,
+}
+
+impl Chore {
+    pub fn name(self) -> &'static str {
+        ["checkpoint", "compact", "clean"][self as usize]
+    }
+}
+
 /// What one commit added.
 pub struct Committed<'a> {
     pub tally: &'a Tally,
@@ -53,6 +67,11 @@ pub struct Metrics {
     commit_seconds: Histogram,
     last_commit: Gauge,
     dependencies: IntGaugeVec,
+    upkeep_failing: IntGaugeVec,
+    pub checkpoints: IntCounter,
+    pub compacted_files: IntCounter,
+    pub compacted_rows: IntCounter,
+    pub deleted_objects: IntCounter,
     pub fetched: IntCounter,
     pub letters: IntCounter,
     pub conflicts: IntCounter,
@@ -115,6 +134,11 @@ impl Telemetry {
                 &["dependency"],
                 "0 while calls to Kafka or the store are failing and being retried.",
             ),
+            upkeep_failing: gauges("upkeep_failing", &["task"], "1 if this instance's last try at the task failed."),
+            checkpoints: counter("checkpoints_total", "Checkpoints written."),
+            compacted_files: counter("compacted_files_total", "Small files that compaction replaced."),
+            compacted_rows: counter("compacted_rows_total", "Rows that compaction rewrote."),
+            deleted_objects: counter("deleted_objects_total", "Expired data files and log entries deleted."),
             fetched: counter("fetched_messages_total", "Messages fetched, whether or not they were then committed."),
             letters: counter("dead_letters_total", "Dead letters published."),
             conflicts: counter(
@@ -180,6 +204,10 @@ impl Metrics {
         was_up
     }
 
+    pub fn set_failing(&self, chore: Chore, failing: bool) {
+        self.upkeep_failing.with_label_values(&[chore.name()]).set(failing.into());
+    }
+
     fn dependency(&self, dependency: Dependency) -> IntGauge {
         self.dependencies.with_label_values(&[["kafka", "store"][dependency as usize]])
     }
@@ -222,6 +250,7 @@ impl Metrics {
     /// A series that first appears at 5 hides that jump from `increase`, so those that can occur exist from the start.
     fn start_at_zero(&self, columns: &[ColumnSpec]) {
         self.count(&Tally::default());
+        [Chore::Checkpoint, Chore::Compact, Chore::Clean].into_iter().for_each(|chore| self.set_failing(chore, false));
         self.set_up(Dependency::Kafka, true);
         self.set_up(Dependency::Store, true);
         Reason::ALL.iter().for_each(|reason| drop(self.rejections.with_label_values(&[reason.name(), ""])));

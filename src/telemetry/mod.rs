@@ -6,4 +6,4 @@ mod metrics;
 
 pub use http::serve;
 pub use logs::{LogFormat, start_logging};
-pub use metrics::{Committed, Dependency, Metrics, Telemetry};
+pub use metrics::{Chore, Committed, Dependency, Metrics, Telemetry};

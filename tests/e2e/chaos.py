@@ -1,6 +1,6 @@
 """Seeded runs of faults, with replay beside them and an audit at the end.
 
-usage: chaos.py faults COUNT [SEED] | chaos.py rolling | chaos.py crowd
+usage: chaos.py faults COUNT [SEED [s3|azure]] | chaos.py rolling | chaos.py crowd
 """
 
 import random
@@ -14,24 +14,28 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "kafka"))
+sys.path += [str(Path(__file__).parents[1] / servers) for servers in ("kafka", "stores")]
 
 from brokers import Broker, cluster  # noqa: E402
 from rig import FIXED, Rig, wait_for  # noqa: E402
+from stores import Azurite, Minio  # noqa: E402
 
 HASTY = {"session.timeout.ms": 1200, "heartbeat.interval.ms": 100, "transaction.timeout.ms": 2000}
 WEIGHTS = {"kill": 20, "freeze": 20, "join": 15, "leave": 15, "store": 15, "kill replay": 14, "broker": 1}
 
 
 class Chaos:
-    def __init__(self, folder, seed=1):
+    def __init__(self, folder, seed=1, store=None):
+        self.store = store
         self.folder, self.random, self.flag = folder, random.Random(seed), folder / "store-down"
         self.live, self.leaving, self.thaws, self.replay, self.replays = [], [], {}, None, Counter()
 
     @contextmanager
     def running(self, brokers, instances, **settings):
         """Feeds a pipeline without pause. At the end, everything must have stopped cleanly and add up."""
-        self.rig = rig = Rig(",".join(broker.address for broker in brokers), self.folder, **settings)
+        self.rig = rig = Rig(",".join(broker.address for broker in brokers), self.folder, store=self.store, **settings)
+        if self.store:
+            rig.proxy.refuses, rig.proxy.lost_answers = lambda *_: self.flag.exists(), 0.002
         self.fixed, done = rig.write("fixed", parse=FIXED), threading.Event()
 
         def feed():
@@ -78,15 +82,18 @@ class Chaos:
         assert max(attempts.values()) == 1
         assert sum(attempt == "1" for _, attempt in attempts) == rig.count("fixable", "hopeless")
         print(f"{len(rig.sent)} records: {len(rows)} rows, {len(letters)} letters, {rig.delta().version()} commits")
+        print(f"{rig.operations().count('OPTIMIZE')} compactions")
         print(f"replays: {dict(self.replays)}; nothing lost, nothing twice")
 
     def failpoints(self):
-        return f"store-write=return(fail-while:{self.flag});store-read=return(fail-while:{self.flag})"
+        return "" if self.store else f"store=return(fail-while:{self.flag})"
 
     def join(self):
         """An outage at start-up is an error by design, so no fault comes until the start is over."""
         instance = self.rig.start(failpoints=self.failpoints())
         wait_for(lambda: "joining the group" in instance.log or instance.process.poll() is not None)
+        if instance.process.poll() and "Error performing" in instance.log:
+            return self.join()
         self.live.append(instance)
         return instance
 
@@ -100,7 +107,7 @@ class Chaos:
         status, log = self.replay.process.returncode, self.replay.log
         # The only excuse is an outage that it met while starting.
         assert status <= 0 or re.search(
-            "a test made the store fail|cannot reach Kafka|cannot (describe|list|read|start)", log
+            "a test made the store fail|Error performing|cannot reach Kafka|cannot (describe|list|read|start)", log
         ), log
         self.replays[{0: "finished", 1: "started in an outage"}.get(status, "killed")] += 1
         self.replay = None
@@ -120,7 +127,8 @@ class Chaos:
 
     def random_faults(self, count):
         broker, done = Broker(self.folder / "kafka").wait(), Counter()
-        with self.running([broker], 3, partitions=6, kafka={"options": HASTY}, table={"commit_every": "100ms"}):
+        table = {"commit_every": "300ms" if self.store else "100ms", "properties": {"delta.checkpointInterval": "20"}}
+        with self.running([broker], 3, partitions=6, kafka={"options": HASTY}, table=table):
             while done.total() < count:
                 # Even a short run kills the broker once.
                 fault = (
@@ -207,6 +215,12 @@ def in_sync(rig):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         match sys.argv[1:]:
+            case ["faults", count, seed, kind]:
+                store = {"s3": Minio, "azure": Azurite}[kind](Path(scratch, "store"))
+                try:
+                    Chaos(Path(scratch), int(seed), store).random_faults(int(count))
+                finally:
+                    store.stop()
             case ["faults", count, *seed]:
                 Chaos(Path(scratch), *map(int, seed)).random_faults(int(count))
             case ["rolling"]:

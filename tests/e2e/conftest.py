@@ -1,6 +1,8 @@
 import pytest
 from brokers import Broker
+from job import start_spark
 from rig import Rig
+from stores import Azurite, Minio
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +12,27 @@ def broker(tmp_path_factory):
     started = Broker(tmp_path_factory.mktemp("kafka"), [*short, "log.cleaner.backoff.ms=200"]).wait()
     yield started
     started.stop()
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("spark"))
+        session = start_spark("1g")
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    yield (server := Minio(tmp_path_factory.mktemp("minio")))
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def azurite(tmp_path_factory):
+    yield (server := Azurite(tmp_path_factory.mktemp("azurite")))
+    server.stop()
 
 
 @pytest.fixture

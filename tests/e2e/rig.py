@@ -18,6 +18,8 @@ from pathlib import Path
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from deltalake import DeltaTable
+from deltalake.exceptions import TableNotFoundError
+from stores import Proxy
 
 ROOT = Path(__file__).parents[2]
 BINARY = os.environ.get("DELTASIFT") or Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target"), "debug/deltasift")
@@ -49,11 +51,11 @@ def outcomes(*args, **options):
     ]
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -112,6 +114,9 @@ class Instance:
         wait_for(lambda: self.get("/readyz")[0] == 200)
         return self
 
+    def peak_mib(self):
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+
     def frozen(self):
         return Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[0] == "T"
 
@@ -129,7 +134,9 @@ class Instance:
 
 
 class Rig:
-    def __init__(self, address, folder, partitions=3, topic_config=None, **settings):
+    def __init__(self, address, folder, partitions=3, topic_config=None, store=None, **settings):
+        """With a `store`, the table is there and deltasift reaches it through `proxy`."""
+        self.store, self.proxy = store, store and Proxy(store)
         self.address, self.name = address, f"p{uuid.uuid4().hex[:10]}"
         self.topic, self.dead_topic = f"{self.name}.raw", f"{self.name}.dead"
         self.folder, self.table, self.file = folder, folder / self.name, folder / f"{self.name}.toml"
@@ -156,10 +163,14 @@ class Rig:
         if path is None:
             self.settings = settings
         kafka = {"brokers": self.address, "topics": [self.topic], "options": QUICK} | settings.get("kafka", {})
-        table = {"uri": str(self.table), "commit_every": "200ms"} | settings.get("table", {})
+        table = {"uri": str(self.table), "commit_every": "200ms"}
+        if self.store:
+            table |= {"uri": self.store.uri(self.name), "storage": self.store.options(self.proxy.server_port)}
+        table |= settings.get("table", {})
         dead_letters = {"topic": self.dead_topic} | settings.get("dead_letters", {})
         path = self.folder / f"{self.name}-{path}.toml" if path else self.file
         sections = f"[kafka]\n{toml(kafka)}[table]\n{toml(table)}[dead_letters]\n{toml(dead_letters)}"
+        sections += f"[alerts]\n{toml(settings['alerts'])}" if "alerts" in settings else ""
         path.write_text(
             f'name = "{settings.get("name", self.name)}"\n{sections}[parse]\n{settings.get("parse", STRICT)}'
         )
@@ -207,12 +218,12 @@ class Rig:
     def drain(self, **options):
         return self.command("run", "--until-end", "--listen", "127.0.0.1:0", **options)
 
-    def start(self, *words, file=None, failpoints=""):
+    def start(self, *words, file=None, failpoints="", env=None):
         words = words or ("run",)
         listen = ["--listen", "127.0.0.1:0"] if words[0] == "run" else []
         log = self.folder / f"{self.name}-{len(self.instances)}.log"
         command = [BINARY, words[0], file or self.file, *words[1:], *listen]
-        self.instances.append(Instance(command, log, {"FAILPOINTS": failpoints}))
+        self.instances.append(Instance(command, log, {"FAILPOINTS": failpoints} | (env or {})))
         return self.instances[-1]
 
     def close(self):
@@ -221,14 +232,28 @@ class Rig:
             print(f"--- {instance.path.name}\n{instance.log[-3000:]}")
 
     def delta(self):
+        if self.store:
+            return DeltaTable(self.store.uri(self.name), storage_options=self.store.options() | {"allow_http": "true"})
         return DeltaTable(self.table)
 
+    def exists(self):
+        try:
+            return bool(self.delta())
+        except TableNotFoundError:
+            return False
+
     def rows(self):
-        return (
-            self.delta().to_pyarrow_table(engine="datafusion").to_pylist()
-            if DeltaTable.is_deltatable(str(self.table))
-            else []
-        )
+        return self.delta().to_pyarrow_table(engine="datafusion").to_pylist() if self.exists() else []
+
+    def commit(self, count=1, **options):
+        """Has a running instance make one commit after another, each of a few records."""
+        instance = self.instances[-1]
+        for _ in range(count):
+            self.send(3, **{"bad": 0} | options)
+            wait_for(lambda: instance.metric("records_total") == len(self.sent), pause=0.005)
+
+    def operations(self):
+        return [commit["operation"] for commit in reversed(list(self.delta().history()))]
 
     def ends(self, topic=None):
         topic = topic or self.topic
@@ -254,7 +279,7 @@ class Rig:
     def caught_up(self):
         """Waits until the table and the group are both at the end."""
         ends = self.ends()
-        wait_for(lambda: (self.table / "_delta_log/00000000000000000001.json").exists() and self.offsets() == ends, 90)
+        wait_for(lambda: self.exists() and self.offsets() == ends, 90)
         wait_for(lambda: self.group_offsets() == ends)
 
     def consumer(self, group, **settings):

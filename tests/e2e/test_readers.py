@@ -2,15 +2,17 @@
 
 import base64
 import json
+import struct
 import subprocess
 import tomllib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import chdb
+import pyarrow.compute
 import pytest
 import run as cases
 import workloads
-from job import start_spark
 from rig import ROOT, outcomes
 
 CASES = [
@@ -19,15 +21,6 @@ CASES = [
     for case in tomllib.loads(path.read_text())["case"]
     if "expect" in case
 ]
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("spark"))
-        session = start_spark("1g")
-    yield session
-    session.stop()
 
 
 def spelled(value, kind):
@@ -80,6 +73,8 @@ def test_a_file_piped_with_kcat_is_read_by_deltalake_and_spark(make_rig, spark):
 
 EXTREMES = {
     "tinyint": ["-128", "127"],
+    "smallint": ["-32768", "32767"],
+    "int": ["-2147483648", "2147483647"],
     "bigint": ["-9223372036854775808", "9223372036854775807"],
     "float": ["-0.1", "3.4e38"],
     "double": ["5e-324", "0.1"],
@@ -90,64 +85,68 @@ EXTREMES = {
     "timestamp_ntz": ["0001-01-01 00:00:00.000001", "2031-05-01 08:30:00.000501"],
     "string": ["é" * 100 + "a", "\U0010ffff" * 40],
     "boolean": ["false", "true"],
+    "binary": ["a", "é"],
 }
+NESTED = "struct<n:int,l:array<int>,m:map<string,int>>"
 
 
-def test_statistics_never_hide_a_row_before_or_after_a_checkpoint(make_rig, spark):
+def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and_a_compaction(make_rig, spark):
     columns = ", ".join(f'{{ name = "c{at}", type = "{kind}" }}' for at, kind in enumerate(EXTREMES))
-    parse = (
-        f'timezone = "UTC"\ncolumns = [{columns}, {{ name = "s", type = "struct<n:int,l:array<int>>", json = true }}]'
-    )
-    rig = make_rig(parse=parse, table={"properties": {"delta.checkpointInterval": "4"}})
-    for end in (0, 1, None):
-        rig.send_raw(
-            ",".join("" if end is None else values[end] for values in EXTREMES.values())
-            + f',{{"n":{end or 0},"l":[1]}}'
-        )
-        rig.drain()
-        if end == 0:
-            continue
-        assert bool(list(rig.table.glob("_delta_log/*.checkpoint.parquet"))) == (end is None)
-        tests = [
-            f"c{at} = cast('{value}' as {kind})"
-            for at, (kind, values) in enumerate(EXTREMES.items())
-            for value in values
-        ]
-        table = spark.read.format("delta").load(str(rig.table))
-        for test in tests + ["s.n = 1"] + ["c9 is null"] * (end is None):
-            assert len(table.where(test).select("c0").collect()) == 1, test
-    stats = [
-        json.loads(json.loads(line)["add"]["stats"])
-        for line in (rig.table / f"_delta_log/{2:020}.json").read_text().splitlines()
-        if '"add"' in line
-    ]
-    assert (stats[0]["minValues"]["c0"], stats[0]["maxValues"]["s"], stats[0]["nullCount"]["c9"]) == (-128, {"n": 0}, 0)
+    columns += f', {{ name = "s", type = "{NESTED}", json = true }}, {{ name = "off", type = "bigint", from = "kafka.offset" }}'
+    parse = f'timezone = "UTC"\ncolumns = [{columns}]'
+    rig, sent = make_rig(parse=parse, table={"properties": {"delta.checkpointInterval": "13"}}), []
+    for rounds, operations in ((1, {"STREAMING UPDATE"}), (3, {"OPTIMIZE"})):
+        for end in (0, 1, None) * rounds:
+            values = ["" if end is None else values[end] for values in EXTREMES.values()]
+            sent.append(",".join(values) + f',{{"n":{end or 0},"l":[1,null],"m":{{"k":2}}}}')
+            rig.send_raw(sent[-1])
+            rig.drain()
+        assert {rig.operations()[-1]} == operations
+        assert bool(list(rig.table.glob("_delta_log/*.checkpoint.parquet"))) == (rounds == 3)
+        expected = [one["row"] | {"off": at} for at, one in enumerate(outcomes(rig.file, "-", input="\n".join(sent)))]
+        clickhouse = f"select * from deltaLakeLocal('{rig.table}')"
+        by_spark = spark.read.format("delta").load(str(rig.table))
+        schema = rig.delta().to_pyarrow_table(engine="datafusion").schema
+        for reader, table in {
+            "deltalake": rig.delta().to_pyarrow_table(engine="datafusion"),
+            "spark": by_spark.toArrow(),
+            "clickhouse": chdb.query(clickhouse, "ArrowTable"),
+        }.items():
+            rows = table.cast(schema).sort_by("off").to_pylist()
+            found = [{field.name: spelled(row[field.name], field.type) for field in schema} for row in rows]
+            assert [exact(row) for row in found] == [exact(row) for row in expected], reader
+        each = len(sent) // 3
+        for at, (kind, values) in enumerate(EXTREMES.items()):
+            for value in values:
+                assert len(by_spark.where(f"c{at} = cast('{value}' as {kind})").select("off").collect()) == each, value
+            whole = rig.delta().to_pyarrow_table(engine="datafusion")[f"c{at}"]
+            for value in whole.drop_null().unique():
+                wanted = pyarrow.compute.field(f"c{at}") == value
+                assert rig.delta().to_pyarrow_dataset().count_rows(filter=wanted) == each, value
+        for test in ("s.n = 1", "c9 is null"):
+            assert len(by_spark.where(test).select("off").collect()) == each, test
 
 
-def test_hostile_partition_values(make_rig, spark):
+def exact(row):
+    """Spells the float as 32 bits have it."""
+    return json.dumps(row | {"c4": row["c4"] and struct.pack("f", row["c4"]).hex()})
+
+
+def test_hostile_partition_values_before_and_after_a_compaction(make_rig, spark):
     parse = 'multiline = true\nquote = ""\ndelimiter = "|"\n'
     parse += 'columns = [{ name = "n", type = "int" }, { name = "p", type = "string" }]'
-    rig = make_rig(parse=parse, table={"partition_by": ["p"]})
-    values = [
-        "../../up",
-        "a/b",
-        "50%25",
-        "a b+c",
-        "x=y#1?",
-        "北京",
-        "new\nline",
-        "C:\\x*",
-        ".",
-        "_hidden",
-        "é" * 126,
-        None,
-    ]
-    rig.send_raw(*[f"{n}|{value or ''}" for n, value in enumerate(values)], "99|" + "x" * 254)
-    rig.drain()
-    assert [row["p"] for row in sorted(rig.rows(), key=lambda row: row["n"])] == values
-    assert [row.p for row in spark.read.format("delta").load(str(rig.table)).orderBy("n").collect()] == values
-    assert [letter["reason"] for letter in rig.letters()] == ["too_large"]
-    assert len(list(rig.table.glob("p=*/*.parquet"))) == len(list(rig.folder.rglob("*.parquet"))) == len(values)
+    rig = make_rig(parse=parse, table={"partition_by": ["p"], "properties": {"delta.checkpointInterval": "11"}})
+    values = ["../../up", "a/b", "50%25", "a b+c", "x=y#1?", "北京", "new\nline", "C:\\x*", ".", "_hidden", "é" * 126, None]
+    for times in range(1, 11):
+        rig.send_raw(*[f"{n}|{value or ''}" for n, value in enumerate(values)], "99|" + "x" * 254)
+        rig.drain()
+        if times in (1, 10):
+            expected = [value for value in values for _ in range(times)]
+            assert [row["p"] for row in sorted(rig.rows(), key=lambda row: row["n"])] == expected
+            assert [row.p for row in spark.read.format("delta").load(str(rig.table)).orderBy("n").collect()] == expected
+            assert len(rig.delta().file_uris()) == len(values)
+    assert [letter["reason"] for letter in rig.letters()] == ["too_large"] * 10
+    assert len(list(rig.table.glob("p=*/*.parquet"))) == len(list(rig.folder.rglob("*.snappy.parquet")))
 
 
 @pytest.mark.parametrize("name", workloads.WORKLOADS)

@@ -28,6 +28,17 @@ def free_ports() -> int:
             continue
 
 
+def await_port(process: subprocess.Popen[bytes], port: int, log: Path) -> None:
+    deadline = time.monotonic() + 600
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+    process.kill()
+    raise RuntimeError(f"the server did not start:\n{log.read_text()[-3000:]}")
+
+
 class Broker:
     def __init__(self, folder: Path, settings: Sequence[str] = (), port: int | None = None) -> None:
         self.folder, self.settings, self.port = folder, list(settings), port or free_ports()
@@ -42,14 +53,8 @@ class Broker:
 
     def wait(self) -> "Broker":
         """The first start also downloads Kafka."""
-        deadline = time.monotonic() + 600
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", self.port)) == 0:
-                    return self
-            time.sleep(0.1)
-        self.stop()
-        raise RuntimeError(f"the broker did not start:\n{(self.folder / 'broker.log').read_text()[-3000:]}")
+        await_port(self.process, self.port, self.folder / "broker.log")
+        return self
 
     def stop(self, how: int = signal.SIGKILL) -> None:
         self.process.send_signal(how)

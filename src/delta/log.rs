@@ -1,0 +1,92 @@
+//! The files of the log: their names, and the few actions that are read from them without the kernel's replay.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use arrow::{
+    array::{AsArray, StructArray},
+    datatypes::Int64Type,
+};
+use delta_kernel::{
+    Engine, FileMeta, Snapshot,
+    engine::arrow_data::EngineDataArrowExt,
+    path::ParsedLogPath,
+    schema::{DataType, StructField, StructType},
+};
+use memchr::memmem;
+use serde::de::DeserializeOwned;
+
+use super::Result;
+use crate::store::{ObjectMeta, Store};
+
+pub const FOLDER: &str = "_delta_log";
+pub const LAST_CHECKPOINT: &str = "_delta_log/_last_checkpoint";
+
+pub fn commit_name(version: u64) -> String {
+    format!("{FOLDER}/{version:020}.json")
+}
+
+pub fn checkpoint_name(version: u64) -> String {
+    format!("{FOLDER}/{version:020}.checkpoint.parquet")
+}
+
+/// The version that a file of the log belongs to, and the rest of its name.
+pub fn version_of(name: &str) -> Option<(u64, &str)> {
+    let (version, rest) = name.strip_prefix(FOLDER)?.strip_prefix('/')?.split_once('.')?;
+    Some((version.parse().ok()?, rest))
+}
+
+pub fn latest_listed(store: &Store) -> Result<Option<u64>> {
+    store.list(FOLDER)?.try_fold(None, |latest, object| {
+        Ok(latest.max(version_of(&object?.0).filter(|(_, rest)| *rest == "json").map(|(version, _)| version)))
+    })
+}
+
+/// A commit or a checkpoint, as the kernel takes it.
+pub fn entry(store: &Store, name: &str, object: &ObjectMeta) -> Result<ParsedLogPath> {
+    let url = store.url.join(name).map_err(delta_kernel::Error::from)?;
+    let file = FileMeta::new(url, object.last_modified.timestamp_millis(), object.size);
+    Ok(ParsedLogPath::try_from(file)?.expect("the name is one of the log's"))
+}
+
+/// The actions of one kind in a commit file.
+pub fn actions<T: DeserializeOwned>(commit: &[u8], kind: &str) -> Result<Vec<T>> {
+    let read = |line| {
+        serde_json::from_slice::<serde_json::Value>(line)?
+            .get(kind)
+            .filter(|action| !action.is_null())
+            .map(T::deserialize)
+            .transpose()
+    };
+    let key = format!("\"{kind}\"");
+    let lines = commit.split(|byte| *byte == b'\n').filter(|line| memmem::find(line, key.as_bytes()).is_some());
+    Ok(lines.filter_map(|line| read(line).transpose()).collect::<Result<_, _>>().map_err(delta_kernel::Error::from)?)
+}
+
+/// Lends one string and one number of each action of a kind in the snapshot's log, newest first.
+pub fn visit(
+    snapshot: &Snapshot,
+    engine: &dyn Engine,
+    [kind, string, number]: [&str; 3],
+    mut take: impl FnMut(&str, Option<i64>),
+) -> Result<()> {
+    let fields = [StructField::nullable(string, DataType::STRING), StructField::nullable(number, DataType::LONG)];
+    let schema = Arc::new(StructType::try_new([StructField::nullable(kind, StructType::try_new(fields)?)])?);
+    for actions in snapshot.log_segment().read_actions(engine, schema)? {
+        let batch = actions?.actions.try_into_record_batch()?;
+        let actions: &StructArray = batch.column(0).as_struct();
+        let (strings, numbers) = (actions.column(0).as_string::<i32>(), actions.column(1).as_primitive::<Int64Type>());
+        strings.iter().zip(numbers).for_each(|(string, number)| string.into_iter().for_each(|text| take(text, number)));
+    }
+    Ok(())
+}
+
+/// Reads all `txn` entries in one pass. The kernel's own call replays the log once for each.
+pub fn read_txns(snapshot: &Snapshot, engine: &dyn Engine) -> Result<BTreeMap<String, i64>> {
+    let mut txns = BTreeMap::new();
+    visit(snapshot, engine, ["txn", "appId", "version"], |name, version| {
+        if let Some(version) = version.filter(|_| !txns.contains_key(name)) {
+            txns.insert(name.to_owned(), version);
+        }
+    })?;
+    Ok(txns)
+}

@@ -1,0 +1,51 @@
+//! Checkpoints. The kernel says what goes in one; its own writer would hold it whole in memory, uncompressed.
+
+use std::{mem, sync::Arc};
+
+use delta_kernel::{checkpoint::LastCheckpointHintStats, engine::arrow_data::EngineDataArrowExt};
+use parquet::{
+    arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
+    basic::Compression,
+    file::properties::WriterProperties,
+};
+
+use crate::delta::{Result, Table, features, log::checkpoint_name};
+
+const ROW_GROUP_BYTES: usize = 8 << 20;
+
+impl Table {
+    /// Writes a checkpoint of this version.
+    pub fn checkpoint(&mut self) -> Result<()> {
+        // A feature that we do not know may have actions that would be left out.
+        features::refuse_rules_in_use(&self.snapshot)?;
+        let checkpoint = self.snapshot.clone().create_checkpoint_writer(&*self.engine)?;
+        let actions = checkpoint.checkpoint_data(&*self.engine)?;
+        let (state, mut upload) = (actions.state(), self.store.upload(&checkpoint_name(self.version()))?);
+        let mut file = None;
+        for batch in actions {
+            let batch = batch?.apply_selection_vector()?.try_into_record_batch()?;
+            let writer = match &mut file {
+                Some(writer) => writer,
+                none => none.insert(ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options())?),
+            };
+            writer.write(&batch)?;
+            if writer.in_progress_size() >= ROW_GROUP_BYTES {
+                writer.flush()?;
+                upload.write(mem::take(writer.inner_mut()).into())?;
+            }
+        }
+        let mut writer = file.ok_or_else(|| delta_kernel::Error::generic("the log has no actions"))?;
+        writer.finish()?;
+        upload.write(mem::take(writer.inner_mut()).into())?;
+        self.store.finish(vec![upload])?;
+        let state = Arc::into_inner(state).expect("the actions have been dropped");
+        let hint = LastCheckpointHintStats::from_reconciliation_state(state, writer.bytes_written() as u64, 0)?;
+        checkpoint.finalize(&*self.engine, &hint)?;
+        self.adopt_checkpoint(self.version())
+    }
+}
+
+fn options() -> ArrowWriterOptions {
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true)
+}

@@ -1,0 +1,140 @@
+//! When the table gets its upkeep. A round runs on a thread and a snapshot of its own, so no commit waits for it.
+
+use std::{
+    convert::Infallible,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError, bounded};
+use tracing::{Span, info, warn};
+
+use super::{Plan, Shutdown};
+use crate::{
+    config::UpkeepSpec,
+    delta::{self, Blueprint, Compaction, Table},
+    store::Store,
+    telemetry::{Chore, Metrics},
+};
+
+/// A table that gets few commits still gets a round this often.
+const AT_LEAST_EVERY: Duration = Duration::from_secs(3600);
+/// How long a round that was cancelled is given to abort its uploads.
+const WINDING_UP: Duration = Duration::from_secs(5);
+
+pub struct Upkeep {
+    round: Round,
+    /// The version and the time at which the last round began.
+    last: (u64, Instant),
+    /// It disconnects when that round ends.
+    running: Receiver<Infallible>,
+}
+
+#[derive(Clone)]
+struct Round {
+    store: Store,
+    blueprint: Blueprint,
+    spec: UpkeepSpec,
+    metrics: Arc<Metrics>,
+    cancel: Shutdown,
+}
+
+impl Upkeep {
+    pub fn new(plan: &Plan, table: &Table, metrics: Arc<Metrics>) -> Self {
+        let (store, blueprint, spec) = (plan.store.clone(), plan.blueprint.clone(), plan.spec.table.upkeep.clone());
+        Self {
+            round: Round { store, blueprint, spec, metrics, cancel: Shutdown::default() },
+            last: (table.version() - table.commits_past_checkpoint(), Instant::now()),
+            running: bounded(0).1,
+        }
+    }
+
+    /// Starts a round if one is due. Only the instance that `leads` does upkeep, but any writes a late checkpoint.
+    pub fn consider(&mut self, table: &Table, leads: bool) {
+        let (interval, (version, at)) = (table.checkpoint_interval(), self.last);
+        let has_grown = table.version() >= version + interval;
+        let is_due = match leads {
+            true => has_grown || at.elapsed() >= AT_LEAST_EVERY.min(table.cleaning_interval()),
+            false => has_grown && table.commits_past_checkpoint() >= 2 * interval,
+        };
+        if !is_due || self.running.try_recv() == Err(TryRecvError::Empty) {
+            return;
+        }
+        let ((working, running), round, span) = (bounded(0), self.round.clone(), Span::current());
+        (self.last, self.running) = ((table.version(), Instant::now()), running);
+        thread::spawn(move || {
+            span.in_scope(|| round.run(leads));
+            drop::<crossbeam_channel::Sender<Infallible>>(working);
+        });
+    }
+
+    /// Lets the round in hand end, unless `shutdown` is requested.
+    pub fn finish(&self, shutdown: &Shutdown) {
+        let pause = Duration::from_millis(50);
+        while !shutdown.is_requested() && self.running.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {}
+    }
+}
+
+impl Drop for Upkeep {
+    fn drop(&mut self) {
+        self.round.cancel.request();
+        _ = self.running.recv_timeout(WINDING_UP);
+    }
+}
+
+impl Round {
+    fn run(&self, leads: bool) {
+        let table = &mut match Table::open(&self.store).and_then(|table| table.ok_or(delta::Error::Replaced)) {
+            Ok(table) => table,
+            Err(error) => return self.attempt(Chore::Checkpoint, || Err(error)),
+        };
+        // It comes first because a checkpoint forgets the removals that have expired.
+        if leads && self.spec.clean.unwrap_or_else(|| table.was_created_by_us()) {
+            self.attempt(Chore::Clean, || self.clean(table));
+        }
+        self.attempt(Chore::Checkpoint, || self.checkpoint_past(table.checkpoint_interval() / 2, table));
+        if leads && self.spec.compact.unwrap_or(true) {
+            self.attempt(Chore::Compact, || self.compact(table));
+        }
+    }
+
+    fn clean(&self, table: &mut Table) -> delta::Result<()> {
+        let objects = table.clean(&|| self.cancel.is_requested())?;
+        if objects > 0 {
+            info!(objects, "deleted expired files and log entries");
+        }
+        self.metrics.deleted_objects.inc_by(objects);
+        Ok(())
+    }
+
+    fn checkpoint_past(&self, commits: u64, table: &mut Table) -> delta::Result<()> {
+        if table.commits_past_checkpoint() > commits {
+            table.checkpoint()?;
+            info!(version = table.version(), "wrote a checkpoint");
+            self.metrics.checkpoints.inc();
+        }
+        Ok(())
+    }
+
+    fn compact(&self, table: &mut Table) -> delta::Result<()> {
+        let Some(mut compaction) = Compaction::plan(table, &self.blueprint)? else { return Ok(()) };
+        while let Some(done) = compaction.step(table, &|| self.cancel.is_requested())? {
+            info!(files = done.inputs, into = done.outputs, rows = done.rows, "merged small files");
+            self.metrics.compacted_files.inc_by(done.inputs);
+            self.metrics.compacted_rows.inc_by(done.rows);
+            self.checkpoint_past(table.checkpoint_interval(), table)?;
+        }
+        Ok(())
+    }
+
+    fn attempt(&self, chore: Chore, work: impl FnOnce() -> delta::Result<()>) {
+        let result = catch_unwind(AssertUnwindSafe(|| work().map_err(|error| error.to_string())));
+        let result = result.unwrap_or_else(|_| Err("it met a bug".into()));
+        self.metrics.set_failing(chore, result.is_err());
+        if let Err(error) = result {
+            warn!(task = chore.name(), "upkeep failed, and will be tried again later: {error}");
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Clients for S3, Azure and GCS. `storage` options take precedence over the environment.
+
+use std::{
+    str::FromStr,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use object_store::{
+    CredentialProvider, Error, ObjectStore, Result, RetryConfig,
+    aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsCredential},
+    azure::{AzureConfigKey, MicrosoftAzureBuilder},
+    gcp::GoogleCloudStorageBuilder,
+};
+use regex::{Captures, Regex};
+use tokio::runtime::Handle;
+use url::Url;
+
+use crate::{
+    aws::Account,
+    config::{Problem, Settings},
+};
+
+/// The one option that is not the client library's.
+const PROFILE: [&str; 2] = ["profile", "aws_profile"];
+
+pub fn connect(url: &Url, options: &Settings, runtime: &Handle) -> Result<Arc<dyn ObjectStore>, Problem> {
+    if url.password().is_some() || url.query().is_some() || url.fragment().is_some() {
+        return Err(Problem::at("table.uri", "a table's address has no password, `?` or `#`")
+            .help("credentials go in `storage`, or in the environment"));
+    }
+    // Enough for a hiccup. A longer outage must come to the pipeline's notice, so that it can say so.
+    let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
+    let client: Result<Arc<dyn ObjectStore>> = match url.scheme() {
+        "s3" | "s3a" => s3(options, runtime)?.with_url(url.as_str()).with_retry(retry).build().map(shared),
+        "az" | "abfs" | "abfss" => azure(options)?.with_url(url.as_str()).with_retry(retry).build().map(shared),
+        "gs" => configure(GoogleCloudStorageBuilder::from_env(), options.iter(), |b, key, to| b.with_config(key, to))?
+            .with_url(url.as_str())
+            .with_retry(retry)
+            .build()
+            .map(shared),
+        other => {
+            return Err(Problem::at("table.uri", format!("`{other}://` is not a store that deltasift knows"))
+                .help("use a path, s3://, gs://, az:// or abfss://"));
+        }
+    };
+    client.map_err(|error| Problem::at("table.uri", format!("cannot set up this store: {error}")))
+}
+
+fn shared(client: impl ObjectStore) -> Arc<dyn ObjectStore> {
+    Arc::new(client)
+}
+
+fn configure<'a, Builder, Key: FromStr>(
+    builder: Builder,
+    mut options: impl Iterator<Item = (&'a str, &'a str)>,
+    set: impl Fn(Builder, Key, &str) -> Builder,
+) -> Result<Builder, Problem> {
+    options.try_fold(builder, |builder, (key, value)| match key.to_lowercase().parse() {
+        Ok(key) => Ok(set(builder, key, value)),
+        Err(_) => Err(Problem::at(format!("table.storage.{key}"), format!("this store has no option `{key}`"))
+            .help("docs/lakehouses.md lists the usual ones")
+            .suggest(key, ["endpoint", "region", "access_key_id", "secret_access_key", "account_name", "account_key"])),
+    })
+}
+
+fn s3(options: &Settings, runtime: &Handle) -> Result<AmazonS3Builder, Problem> {
+    use AmazonS3ConfigKey::*;
+    let (profile, others): (Vec<_>, Vec<_>) =
+        options.iter().partition(|(key, _)| PROFILE.contains(&key.to_lowercase().as_str()));
+    let with_options =
+        |builder| configure(builder, others.iter().copied(), |b: AmazonS3Builder, k, v| b.with_config(k, v));
+    let mut builder = with_options(AmazonS3Builder::from_env())?;
+    let is_set = |builder: &AmazonS3Builder, key| builder.get_config_value(&key).is_some();
+    let own = with_options(AmazonS3Builder::new())?;
+    if let (Some(key_id), Some(secret_key)) =
+        (own.get_config_value(&AccessKeyId), own.get_config_value(&SecretAccessKey))
+    {
+        // A session token in the environment belongs to other keys.
+        let keys = AwsCredential { key_id, secret_key, token: own.get_config_value(&Token) };
+        builder = builder.with_credentials(Arc::new(object_store::StaticCredentialProvider::new(keys)));
+    } else if !profile.is_empty() || ![AccessKeyId, WebIdentityTokenFile].into_iter().any(|key| is_set(&own, key)) {
+        let account = Account::load(profile.first().map(|(_, name)| *name), builder.get_config_value(&Region));
+        let account = runtime.block_on(account);
+        if let Some(region) = account.settings.region() {
+            builder = builder.with_region(region.as_ref());
+        }
+        if let Some(endpoint) = account.settings.endpoint_url().filter(|_| !is_set(&builder, Endpoint)) {
+            builder = builder.with_endpoint(endpoint);
+        }
+        builder = builder.with_credentials(Arc::new(account));
+    }
+    if let Some(endpoint) = own.get_config_value(&Endpoint).filter(|_| !is_set(&own, S3Endpoint)) {
+        builder = builder.with_config(S3Endpoint, endpoint);
+    }
+    let endpoint = builder.get_config_value(&S3Endpoint).or(builder.get_config_value(&Endpoint));
+    Ok(if is_plain(endpoint) { builder.with_allow_http(true) } else { builder })
+}
+
+fn azure(options: &Settings) -> Result<MicrosoftAzureBuilder, Problem> {
+    let builder = configure(MicrosoftAzureBuilder::from_env(), options.iter(), |b, key, to| b.with_config(key, to))?;
+    Ok(if is_plain(builder.get_config_value(&AzureConfigKey::Endpoint)) {
+        builder.with_allow_http(true)
+    } else {
+        builder
+    })
+}
+
+/// Whoever writes `http://` has said what they want, and need not say it twice.
+fn is_plain(endpoint: Option<String>) -> bool {
+    endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"))
+}
+
+#[async_trait]
+impl CredentialProvider for Account {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> Result<Arc<AwsCredential>> {
+        let found = self.credentials().await.map_err(|error| Error::Generic { store: "S3", source: error.into() })?;
+        Ok(Arc::new(AwsCredential {
+            key_id: found.access_key_id().to_owned(),
+            secret_key: found.secret_access_key().to_owned(),
+            token: found.session_token().map(str::to_owned),
+        }))
+    }
+}
+
+/// An error's text on one line, without the queries of URLs and with only the code and first words of a server's
+/// answer. Both can repeat credentials.
+pub fn brief(error: &impl ToString) -> String {
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+        let answer = r"(?s:(?:<\?xml.*?)?<Error\b.*?<Code>(?<code>[^<]*)</Code>\s*(?:<Message>(?<words>[^<\n]*))?.*)";
+        Regex::new(&format!(r#"{answer}|(?<url>://[^\s?"]*)\?[^\s")]*|\s*\n\s*"#)).expect("a valid regex")
+    });
+    let keep = |found: &Captures<'_>| match (found.name("code"), found.name("url")) {
+        (Some(code), _) => format!("{}: {}", code.as_str(), found.name("words").map_or("", |words| words.as_str())),
+        (_, Some(url)) => url.as_str().to_owned(),
+        _ => " ".to_owned(),
+    };
+    NOISE.replace_all(&error.to_string(), keep).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_answer_that_repeats_the_request_is_cut_to_its_reason() {
+        let error = "PUT https://b/k?sig=secret failed:\n <?xml version=\"1.0\"?>\n<Error><Code>Denied</Code>\
+            <Message>No.\nRequestId:1</Message><CanonicalRequest>x-amz-security-token:secret</CanonicalRequest></Error>";
+        assert_eq!(super::brief(&error), "PUT https://b/k failed: Denied: No.");
+    }
+}

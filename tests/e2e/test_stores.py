@@ -1,0 +1,150 @@
+"""Tables on S3 and Azure."""
+
+import os
+import socket
+
+import pytest
+from chaos import Chaos
+from rig import FIXED, wait_for
+from stores import BUCKET
+
+BULKY = 'columns = [{ name = "text", type = "string" }]'
+
+
+@pytest.fixture(params=["minio", "azurite"])
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+def send_bulk(rig, megabytes):
+    lines = [rig.random.randbytes(50_000).hex() for _ in range(10 * megabytes)]
+    rig.send_raw(*lines)
+    return sorted(lines)
+
+
+def test_load_replay_and_upkeep(make_rig, store):
+    brief = {f"delta.{kind}RetentionDuration": "interval 1 seconds" for kind in ("deletedFile", "log")}
+    table = {"partition_by": ["part"], "properties": {"delta.checkpointInterval": "15"} | brief}
+    rig = make_rig(store=store, table=table)
+    instance = rig.start().ready()
+    rig.commit(32, bad=0.2)
+    wait_for(lambda: instance.metric("compacted_files_total") > 0)
+    wait_for(lambda: f"{rig.name}/_delta_log/{0:020}.json" not in store.names(rig.name))
+    wait_for(lambda: len(store.names(f"{rig.name}/part=")) == len(rig.delta().file_uris()) < 96)
+    instance.stop()
+    assert "WARN" not in instance.log
+    rig.command("replay", file=rig.write("fixed", parse=FIXED))
+    rig.audit(recovered=True)
+    assert rig.json("status")["table"] == store.uri(rig.name)
+
+
+def test_a_large_file_goes_up_in_parts(make_rig, store):
+    rig = make_rig(store=store, parse=BULKY, table={"commit_every": "10s"})
+    lines, paths = send_bulk(rig, 24), []
+    rig.proxy.refuses = lambda _, path: paths.append(path)
+    rig.drain()
+    assert sorted(row["text"] for row in rig.rows()) == lines
+    assert sum("partNumber=" in path or "comp=block&" in path for path in paths) >= 2
+
+
+def test_a_failed_upload_is_aborted_and_its_rows_are_read_again(make_rig, minio):
+    rig = make_rig(store=minio, parse=BULKY, table={"commit_every": "10s"})
+    lines = send_bulk(rig, 24)
+    rig.proxy.refuses = lambda _, path: "partNumber=2" in path
+    instance = rig.start()
+    wait_for(lambda: "the store is failing" in instance.get("/readyz")[1])
+    rig.proxy.refuses = lambda *_: False
+    rig.caught_up()
+    instance.stop()
+    assert sorted(row["text"] for row in rig.rows()) == lines
+    assert not minio.client.list_multipart_uploads(Bucket=BUCKET).get("Uploads")
+
+
+def test_throttling_is_waited_out_while_readiness_says_so(make_rig, store):
+    rig = make_rig(store=store)
+    instance = rig.start().ready()
+    rig.proxy.refuses = lambda *_: True
+    rig.send(900)
+    wait_for(lambda: instance.get("/readyz") == (503, f"{rig.name}: the store is failing\n"))
+    assert (instance.metric("dependency_up", dependency="store"), instance.get("/healthz")[0]) == (0, 200)
+    rig.proxy.refuses, rig.proxy.lost_answers = lambda *_: False, 0.1
+    rig.caught_up()
+    instance.ready().stop()
+    rig.audit()
+
+
+def test_random_faults(tmp_path, store):
+    Chaos(tmp_path, store=store).random_faults(15)
+
+
+def test_a_commit_takes_the_same_few_requests_however_long_the_log(make_rig, minio):
+    rig = make_rig(store=minio, table={"commit_every": "1h"})
+    rig.drain()
+    rig.write(table={"commit_every": "300ms"})
+    rig.start().ready()
+    paths = []
+    rig.proxy.refuses = lambda method, path: method == "PUT" and paths.append(path)
+    rig.commit(2)
+    for _ in range(2):
+        rig.proxy.requests.clear()
+        rig.commit(10)
+        requests, commits = rig.proxy.requests.copy(), requests_for_commits(paths)
+        # An idle look at the table takes a HEAD and a GET too.
+        assert requests["LIST"] == 0 and requests["PUT"] <= 2 * commits + 1 and requests["HEAD"] <= 2 * commits + 2
+        assert requests.total() - requests["PUT"] <= 2 * requests["HEAD"] + 1
+
+
+def requests_for_commits(paths):
+    return sum("_delta_log" in paths.pop() for _ in range(len(paths)))
+
+
+def test_wrong_keys_or_a_missing_bucket_get_one_message_without_the_secret(make_rig, store):
+    rig, wrong = make_rig(store=store), "d3Jvbmctc2VjcmV0"
+    keys = {name: wrong if value == store.secret else value for name, value in store.options().items()}
+    for table, words in [
+        ({"storage": keys}, ("SignatureDoesNotMatch", "AuthorizationFailure")),
+        ({"uri": f"{store.scheme}://absent/t"}, ("NoSuchBucket", "ContainerNotFound")),
+    ]:
+        file = rig.write("wrong", table=table)
+        for said in (rig.drain(file=file, expect=1).stderr, rig.command("status", file=file, expect=1).stderr):
+            assert sum(any(word in line for word in words) for line in said.splitlines()) == 1, said
+            assert "<" not in said and wrong not in said and store.secret not in said
+
+
+def test_aws_credentials_come_from_the_environment_or_a_profile(make_rig, minio):
+    rig, options = make_rig(store=minio), minio.options()
+    (rig.folder / "credentials").write_text(f"[etl]\naws_access_key_id=dummy\naws_secret_access_key={minio.secret}\n")
+    (rig.folder / "config").write_text(f"[profile etl]\nregion=us-east-1\nendpoint_url={options['endpoint']}\n")
+    files = {"AWS_SHARED_CREDENTIALS_FILE": f"{rig.folder}/credentials", "AWS_CONFIG_FILE": f"{rig.folder}/config"}
+    keys = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": minio.secret}
+    address = {"AWS_ENDPOINT_URL": options["endpoint"], "AWS_REGION": "us-east-1"}
+    for storage, env in [({}, keys | address), ({}, files | {"AWS_PROFILE": "etl"}), ({"profile": "etl"}, files)]:
+        rig.send(30)
+        rig.drain(file=rig.write("chain", table={"storage": storage}), env=env)
+    rig.audit()
+    assert os.environ["AWS_EC2_METADATA_DISABLED"] == "true"
+    assert "no AWS credentials" in rig.drain(file=rig.write("none", table={"storage": {}}), env=address, expect=1).stderr
+
+
+def test_a_gcs_address_and_its_options_reach_the_client(rig):
+    """No emulator was found that honours GCS's preconditions, so this goes only as far as the first request."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        endpoint = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        key = '{"gcs_base_url":"%s","disable_oauth":true,"client_email":"","private_key":"","private_key_id":""}'
+        storage = {"service_account_key": key % endpoint, "allow_http": "true"}
+        said = rig.drain(file=rig.write(table={"uri": "gs://lake/t", "storage": storage}), expect=1).stderr
+    assert f"PUT {endpoint}/lake/t%2F" in said
+
+
+@pytest.mark.parametrize(
+    "table, message",
+    [
+        ({"uri": "hdfs://127.0.0.1/t"}, "not a store that deltasift knows"),
+        ({"uri": "az://lake/t?sv=1&sig=hunter2"}, "credentials go in `storage`"),
+        ({"uri": "s3://lake/t", "storage": {"endpiont": "http://127.0.0.1:1"}}, "did you mean `endpoint`"),
+    ],
+)
+def test_a_bad_address_or_option_is_a_fault_of_the_file(rig, table, message):
+    said = rig.drain(file=rig.write(table=table), expect=2).stderr
+    assert message in said and "hunter2" not in said

@@ -1,0 +1,139 @@
+"""MinIO and Azurite on loopback with dummy keys, and a proxy that counts their requests and breaks them."""
+
+import base64
+import http.client
+import os
+import random
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+import boto3
+from azure.storage.blob import BlobServiceClient
+from brokers import await_port, free_ports
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "deltasift")
+BUCKET = "lake"
+# No client may fall back to an instance's metadata address, or to the developer's own profile.
+os.environ |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.devnull}
+os.environ |= {"AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+
+
+class Server:
+    scheme: str
+    secret: str
+
+    def __init__(self, folder: Path, port: int, command: list[str], env: dict[str, str]) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.port = port
+        with open(folder / "server.log", "ab") as log:
+            self.process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | env, cwd=folder)
+        await_port(self.process, port, folder / "server.log")
+
+    def uri(self, table: str) -> str:
+        return f"{self.scheme}://{BUCKET}/{table}"
+
+    def options(self, port: int | None = None) -> dict[str, str]:
+        """Storage options that reach the server, or a proxy for it on `port`."""
+        raise NotImplementedError
+
+    def names(self, prefix: str) -> list[str]:
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+class Minio(Server):
+    scheme, secret = "s3", "dummy-secret-key"
+
+    def __init__(self, folder: Path) -> None:
+        port = free_ports()
+        env = {"MINIO_ROOT_USER": "dummy", "MINIO_ROOT_PASSWORD": self.secret, "MINIO_BROWSER": "off"}
+        env |= {"MINIO_UPDATE": "off", "MINIO_CALLHOME_ENABLE": "off"}
+        command = [str(CACHE / "minio/bin/minio"), "server", "--address", f"127.0.0.1:{port}", "data"]
+        super().__init__(folder, port, command, env)
+        keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": self.secret, "region_name": "us-east-1"}
+        self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **keys)
+        self.client.create_bucket(Bucket=BUCKET)
+
+    def options(self, port: int | None = None) -> dict[str, str]:
+        keys = {"access_key_id": "dummy", "secret_access_key": self.secret, "region": "us-east-1"}
+        return keys | {"endpoint": f"http://127.0.0.1:{port or self.port}"}
+
+    def objects(self, prefix: str) -> list[dict[str, Any]]:
+        pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=BUCKET, Prefix=prefix)
+        return [found for page in pages for found in page.get("Contents", [])]
+
+    def names(self, prefix: str) -> list[str]:
+        return [found["Key"] for found in self.objects(prefix)]
+
+
+class Azurite(Server):
+    scheme, secret = "az", base64.b64encode(b"dummy-secret-key").decode()
+
+    def __init__(self, folder: Path) -> None:
+        port = free_ports()
+        command = [str(CACHE / "azurite/node_modules/.bin/azurite-blob"), "--blobHost", "127.0.0.1"]
+        command += ["--blobPort", str(port), "--silent", "--disableTelemetry", "--skipApiVersionCheck"]
+        super().__init__(folder, port, [*command, "--inMemoryPersistence"], {"AZURITE_ACCOUNTS": f"dummy:{self.secret}"})
+        keys = {"account_name": "dummy", "account_key": self.secret}
+        self.client = BlobServiceClient(self.options()["endpoint"], keys).create_container(BUCKET)
+
+    def options(self, port: int | None = None) -> dict[str, str]:
+        endpoint = f"http://127.0.0.1:{port or self.port}/dummy"
+        return {"account_name": "dummy", "account_key": self.secret, "endpoint": endpoint}
+
+    def names(self, prefix: str) -> list[str]:
+        return list(self.client.list_blob_names(name_starts_with=prefix))
+
+
+class Proxy(ThreadingHTTPServer):
+    """Throttles the requests that `refuses` picks, and loses the answers to a share of the others."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(("127.0.0.1", 0), Relay)
+        self.target, self.requests, self.random = server.port, Counter[str](), random.Random(1)
+        self.refuses: Callable[[str, str], bool] = lambda method, path: False
+        self.lost_answers = 0.0
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, *_: Any) -> None:
+        """Clients are killed in mid-request."""
+
+
+class Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: Proxy
+
+    def relay(self) -> None:
+        length, proxy = int(self.headers.get("Content-Length", 0)), self.server
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionError
+        proxy.requests["LIST" if "list-type=" in self.path or "comp=list" in self.path else self.command] += 1
+        if proxy.refuses(self.command, self.path):
+            return self.answer(503, [], b"<Error><Code>SlowDown</Code></Error>")
+        connection = http.client.HTTPConnection("127.0.0.1", proxy.target)
+        connection.request(self.command, self.path, body, dict(self.headers))
+        response = connection.getresponse()
+        content = response.read()
+        connection.close()
+        if proxy.random.random() < proxy.lost_answers:
+            raise ConnectionError
+        self.answer(response.status, response.getheaders(), content)
+
+    def answer(self, status: int, headers: list[tuple[str, str]], content: bytes) -> None:
+        self.send_response_only(status)
+        kept = {name.lower(): value for name, value in headers if name.lower() != "transfer-encoding"}
+        for name, value in ({"content-length": str(len(content))} | kept).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
