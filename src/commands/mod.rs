@@ -10,11 +10,13 @@ mod run;
 mod seek;
 mod status;
 mod support;
+mod test_alert;
 
 use std::{io, process::ExitCode};
 
 use anstream::eprintln;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 
 use crate::{
     config::{ConfigError, Pipeline},
@@ -48,24 +50,42 @@ Exit status: 0 success, 1 failure (for check: something was rejected), 2 a bad c
 #[derive(Subcommand)]
 enum Command {
     /// Run the whole path on an in-process broker, with built-in data or your own
+    #[command(after_help = examples(&["deltasift demo", "deltasift demo orders.toml sample.txt"]))]
     Demo(demo::Args),
     /// Sample a file or a topic, and print a pipeline file for it
+    #[command(after_help = examples(&["deltasift init sample.txt > orders.toml", "deltasift init --brokers localhost:9092 --topic orders.raw > orders.toml"]))]
     Init(init::Args),
     /// Show what a pipeline would store and reject, writing nothing
+    #[command(after_help = examples(&["deltasift check orders.toml", "deltasift check orders.toml sample.txt --against old.toml"]))]
     Check(check::Args),
     /// Load topics into tables
+    #[command(after_help = examples(&["deltasift run orders.toml clicks.toml --listen 0.0.0.0:9464", "deltasift run orders.toml --until-end"]))]
     Run(run::Args),
     /// Show offsets, lag, totals and pending dead letters
+    #[command(after_help = examples(&["deltasift status orders.toml", "deltasift status orders.toml --json"]))]
     Status(status::Args),
     /// Work with pending dead letters
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples(&["deltasift dlq summary orders.toml", "deltasift dlq show orders.toml --column amount"]))]
     Dlq(dlq::Command),
     /// Send pending dead letters through today's pipeline file
+    #[command(after_help = examples(&["deltasift replay orders.toml --dry-run", "deltasift replay orders.toml --column amount"]))]
     Replay(replay::Args),
     /// Move the table's offsets on purpose
+    #[command(after_help = examples(&["deltasift seek orders.toml --to earliest --only-forward", "deltasift seek orders.toml --to-offsets ./spark-checkpoint"]))]
     Seek(seek::Args),
+    /// Post a test alert to a pipeline's webhook
+    #[command(after_help = examples(&["deltasift test-alert orders.toml"]))]
+    TestAlert(test_alert::Args),
+    /// Print completions for a shell
+    #[command(after_help = examples(&["source <(deltasift completions bash)", "deltasift completions fish | source"]))]
+    Completions { shell: Shell },
     /// Print the JSON Schema of the pipeline file
+    #[command(after_help = examples(&["deltasift schema > pipeline.schema.json"]))]
     Schema,
+}
+
+fn examples(lines: &[&str]) -> String {
+    format!("Examples:\n  {}", lines.join("\n  "))
 }
 
 type Result<T = ExitCode, E = anyhow::Error> = std::result::Result<T, E>;
@@ -82,6 +102,13 @@ pub fn main() -> ExitCode {
         Command::Dlq(command) => dlq::main(&command),
         Command::Replay(args) => replay::main(&args),
         Command::Seek(args) => seek::main(&args),
+        Command::TestAlert(args) => test_alert::main(&args),
+        Command::Completions { shell } => {
+            // The generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "deltasift", &mut script);
+            support::emit(|out| Ok(out.write_all(&script)?)).map(|()| ExitCode::SUCCESS)
+        }
         Command::Schema => support::print(|out| Ok(writeln!(out, "{:#}", schemars::schema_for!(Pipeline).as_value())?))
             .map(|()| ExitCode::SUCCESS),
     };

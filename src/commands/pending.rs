@@ -135,11 +135,10 @@ impl<'a> Pending<'a> {
             return Ok((Counts::default(), ExitCode::SUCCESS));
         }
         let (plan, shutdown) = (self.plan, support::shutdown_on_signal()?);
-        let (metrics, job) =
-            (Telemetry::default().add(&plan.spec.name, &plan.spec.parse), Job { replay: Some(replay), until });
+        let (metrics, job) = (Telemetry::default().add(&plan.spec), Job { replay: Some(replay), until });
         let length =
             self.ends.iter().map(|(partition, end)| (end - self.starts[partition]).max(0).cast_unsigned()).sum();
-        let counts = with_bar(length, || metrics.fetched.get(), || pipeline::run(plan, job, &metrics, &shutdown))?;
+        let counts = with_bar(|| (metrics.fetched.get(), length), || pipeline::run(plan, job, &metrics, &shutdown))?;
         if shutdown.is_requested() {
             tracing::warn!("stopped before the end; the same command takes up the rest");
         }

@@ -1,14 +1,21 @@
 //! `deltasift run`.
 
-use std::{path::PathBuf, process::ExitCode, sync::Arc, thread};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    thread,
+};
 
 use tracing::{error, info, warn};
 
 use super::{Result, support};
 use crate::{
     config::ConfigError,
-    pipeline::{self, Job, Plan, Shutdown, Until},
-    telemetry::{self, Metrics, Telemetry},
+    pipeline::{self, Counts, Job, Plan, Shutdown, Until},
+    report::progress::with_bar,
+    telemetry::{self, Metrics, Telemetry, Watch},
 };
 
 const USUAL_ADDRESS: &str = "127.0.0.1:9464";
@@ -34,7 +41,7 @@ pub fn main(args: &Args) -> Result {
         return Err(ConfigError(format!("two of the pipelines are named `{}`", plans[twice].spec.name)).into());
     }
     let (telemetry, shutdown) = (Arc::new(Telemetry::default()), support::shutdown_on_signal()?);
-    let metrics: Vec<_> = plans.iter().map(|plan| telemetry.add(&plan.spec.name, &plan.spec.parse)).collect();
+    let metrics: Vec<_> = plans.iter().map(|plan| telemetry.add(&plan.spec)).collect();
     match (
         telemetry::serve(telemetry, args.listen.as_deref().unwrap_or(USUAL_ADDRESS), support::runtime()),
         &args.listen,
@@ -46,32 +53,48 @@ pub fn main(args: &Args) -> Result {
             warn!("serving no metrics, as {USUAL_ADDRESS} is taken ({error}); choose an address with --listen")
         }
     }
-    let all_well = thread::scope(|scope| {
-        let threads: Vec<_> = plans
-            .iter()
-            .zip(&metrics)
-            .map(|(plan, metrics)| scope.spawn(|| run_one(plan, args.until_end, metrics, &shutdown)))
-            .collect();
-        threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|well| *well).count() == plans.len()
-    });
+    let run_all = || {
+        thread::scope(|scope| {
+            let each = args.pipelines.iter().zip(&plans).zip(&metrics);
+            let threads: Vec<_> = each
+                .map(|((file, plan), metrics)| scope.spawn(|| run_one(file, plan, args.until_end, metrics, &shutdown)))
+                .collect();
+            threads.into_iter().filter_map(|thread| thread.join().ok()).filter(|well| *well).count() == plans.len()
+        })
+    };
+    let progress =
+        || metrics.iter().fold((0, 0), |sum, one| (sum.0 + one.fetched.get(), sum.1 + one.to_fetch.load(Relaxed)));
+    let all_well = if args.until_end { with_bar(progress, run_all) } else { run_all() };
     Ok(if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn run_one(plan: &Plan, until_end: bool, metrics: &Arc<Metrics>, shutdown: &Shutdown) -> bool {
+fn run_one(file: &Path, plan: &Plan, until_end: bool, metrics: &Arc<Metrics>, shutdown: &Shutdown) -> bool {
     let job = Job { replay: None, until: if until_end { Until::End } else { Until::Stopped } };
-    let pipeline = &plan.spec.name;
-    match pipeline::run(plan, job, metrics, shutdown).map(|counts| counts.tally).map_err(anyhow::Error::from) {
-        Ok(tally) => info!(
-            pipeline,
-            rows = tally.rows,
-            rejected = tally.rejected_total(),
-            skipped = tally.skipped_total(),
-            "finished"
-        ),
+    let (pipeline, watch) =
+        (&plan.spec.name, Watch::start(&plan.spec, &file.to_string_lossy(), metrics, support::runtime()));
+    let result = catch_unwind(AssertUnwindSafe(|| pipeline::run(plan, job, metrics, shutdown)));
+    metrics.running.set(0);
+    match result.unwrap_or(Err(pipeline::Error::Panicked)) {
+        Ok(Counts { tally, .. }) => {
+            info!(
+                pipeline,
+                rows = tally.rows,
+                rejected = tally.rejected_total(),
+                skipped = tally.skipped_total(),
+                "finished"
+            );
+            watch.end(None);
+            true
+        }
         Err(error) => {
-            error!(pipeline, help = support::advice(&error), "stopped: {error}");
-            return false;
+            if error.is_bug() {
+                metrics.set_crashed();
+            }
+            let error = anyhow::Error::from(error);
+            let help = support::advice(&error);
+            error!(pipeline, help, "stopped: {error}");
+            watch.end(Some(format!("{error}\n{}", help.unwrap_or_default())));
+            false
         }
     }
-    true
 }

@@ -13,4 +13,4 @@ pub use parse::*;
 pub use pipeline::*;
 pub use problem::{ConfigError, Problem, nearest};
 pub use types::Type;
-pub use values::{Interval, Literal, OneOrMany, Settings};
+pub use values::{Interval, Literal, OneOrMany, SecretUrl, Settings};

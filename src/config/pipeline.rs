@@ -6,7 +6,7 @@ use chrono::DateTime;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Interval, OneOrMany, ParseSpec, Problem, Settings};
+use super::{Interval, OneOrMany, ParseSpec, Problem, SecretUrl, Settings};
 
 /// One deltasift pipeline. Outside `[parse]`, strings may hold `${VAR}` and `${VAR:-fallback}`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -18,7 +18,8 @@ pub struct Pipeline {
     pub table: TableSpec,
     #[serde(default)]
     pub dead_letters: DeadLetterSpec,
-    pub alerts: Option<AlertSpec>,
+    #[serde(default)]
+    pub alerts: AlertSpec,
     pub parse: ParseSpec,
 }
 
@@ -110,17 +111,28 @@ pub struct DeadLetterSpec {
 }
 
 /// When to call for help.
-#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct AlertSpec {
     /// Rejected records over accepted and rejected ones.
-    pub error_rate: Option<f64>,
-    /// Values that `on_error` kept or nulled, per record.
-    pub warning_rate: Option<f64>,
-    /// The time over which both are measured.
-    pub window: Option<Interval>,
-    /// A Slack-compatible webhook.
-    pub webhook: Option<String>,
+    pub error_rate: f64,
+    /// Values that `on_error` kept or nulled, per record. 0 alerts on the first.
+    pub warning_rate: f64,
+    /// The time over which both are measured. Default "5m".
+    pub window: Interval,
+    /// A Slack-compatible webhook. If it is empty, alerts go only to the log and the metrics.
+    pub webhook: SecretUrl,
+}
+
+impl Default for AlertSpec {
+    fn default() -> Self {
+        Self {
+            error_rate: 0.001,
+            warning_rate: 0.001,
+            window: Interval(Duration::from_mins(5)),
+            webhook: SecretUrl::default(),
+        }
+    }
 }
 
 impl Pipeline {
@@ -140,13 +152,23 @@ impl Pipeline {
                 upkeep,
             },
             dead_letters: DeadLetterSpec::default(),
-            alerts: None,
+            alerts: AlertSpec::default(),
             parse,
         }
     }
 
     pub fn dead_letter_topic(&self) -> String {
         self.dead_letters.topic.clone().unwrap_or_else(|| format!("{}.dead", self.name))
+    }
+
+    /// Rates move only at commits, so the window always holds two.
+    pub fn alert_window(&self) -> Duration {
+        self.alerts.window.0.max(2 * self.table.commit_every.0)
+    }
+
+    /// How long lag may go without a commit before that is an alert.
+    pub fn longest_stall(&self) -> Duration {
+        self.alerts.window.0.min(Duration::from_mins(1)).max(3 * self.table.commit_every.0)
     }
 
     pub(super) fn validate(&self) -> Result<(), Problem> {
@@ -173,16 +195,8 @@ impl Pipeline {
             return Err(Problem::at("table.uri", "the table's location is empty"));
         }
         check_rate("dead_letters.stop_above", self.dead_letters.stop_above)?;
-        self.refuse_unbuilt()
-    }
-
-    /// Keys of the file's format that this version does not act on.
-    fn refuse_unbuilt(&self) -> Result<(), Problem> {
-        let unbuilt = [("alerts", self.alerts.is_some())];
-        match unbuilt.into_iter().find(|(_, set)| *set) {
-            Some((key, _)) => Err(Problem::at(key, format!("`{key}` is not supported yet")).help("remove it")),
-            None => Ok(()),
-        }
+        check_rate("alerts.error_rate", Some(self.alerts.error_rate))?;
+        check_rate("alerts.warning_rate", Some(self.alerts.warning_rate))
     }
 }
 

@@ -70,7 +70,7 @@ impl ConfigError {
 fn mask_secrets(text: &str) -> String {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let key =
-            r#"(?:pass|secret|token|key|webhook|jaas|credential|sas_|connection|bearer)[\w.-]*["']?[ \t]*[=:][ \t]*"#;
+            r#"(?:pass|secret|token|key|hook|jaas|credential|sas_|connection|bearer)[\w.-]*["']?[ \t]*[=:][ \t]*"#;
         let value = r#"(?s:""".*?"""|'''.*?''')|"(?:[^"\\\n]|\\.)*"?|'[^'\n]*'?|[^\s,}]+"#;
         Regex::new(&format!(r#"(?i)({key})({value})|(://[^/\s:@]*:)([^/\s@]+@)|(://[^\s?]*\?)([^\s"']+)"#))
             .expect("a valid regex")

@@ -97,6 +97,33 @@ impl fmt::Debug for Settings {
     }
 }
 
+/// An HTTP or HTTPS URL, or nothing.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct SecretUrl(String);
+
+impl SecretUrl {
+    pub fn url(&self) -> Option<&str> {
+        Some(self.0.as_str()).filter(|url| !url.is_empty())
+    }
+}
+
+impl TryFrom<String> for SecretUrl {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let text = text.trim();
+        let is_url = url::Url::parse(text).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
+        if is_url || text.is_empty() { Ok(Self(text.into())) } else { Err("expected a URL that starts with https://") }
+    }
+}
+
+impl fmt::Debug for SecretUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SecretUrl")
+    }
+}
+
 /// A length of time, such as "10s", "500ms" or "5m".
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]

@@ -120,8 +120,8 @@ impl Publisher {
             let failed = || while_trying("publish dead letters and offsets");
             transaction.producer.begin_transaction().map_err(failed())?;
             failpoint::reach("transaction-begun");
-            send(&transaction)?;
-            transaction.flush()?;
+            let sent = send(&transaction).and_then(|()| Ok(transaction.flush()?));
+            sent.map_err(|error| transaction.denial().map_or(error, Into::into))?;
             sending.store(false, Relaxed);
             failpoint::reach("letters-sent");
             transaction
@@ -200,6 +200,12 @@ impl Transaction {
     fn wait(&self) -> Result<(), Error> {
         self.producer.poll(Duration::from_millis(1));
         if self.time_left().is_zero() { Err(Error::Hung("take dead letters")) } else { Ok(()) }
+    }
+
+    /// A denial only shows as a purge or a timeout. Any transactional call then gives it, and this one changes nothing.
+    fn denial(&self) -> Option<Error> {
+        let cause = self.producer.begin_transaction().err()?;
+        Some(self.undeliverable(cause)).filter(|error| matches!(error, Error::Denied { .. }))
     }
 
     fn time_left(&self) -> Duration {

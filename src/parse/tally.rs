@@ -31,6 +31,10 @@ impl Tally {
         self.signs.get(slot(column)).map_or(0, |counts| counts[sign as usize])
     }
 
+    pub fn signs_total(&self, sign: Sign) -> u64 {
+        self.signs.iter().map(|counts| counts[sign as usize]).sum()
+    }
+
     /// Rejected records over accepted and rejected ones.
     pub fn error_rate(&self) -> f64 {
         let rejected = self.rejected_total();

@@ -21,6 +21,8 @@ use crate::{
 pub struct Counts {
     pub tally: Tally,
     pub message_bytes: u64,
+    /// The timestamp of the oldest message that began a run.
+    pub oldest_millis: Option<i64>,
     /// Letters that `dlq discard` gave up.
     pub discarded: u64,
     /// Letters that a filter passed over, and that went back unchanged.
@@ -31,6 +33,7 @@ impl Counts {
     pub fn add(&mut self, other: &Self) {
         self.tally.add(&other.tally);
         self.message_bytes += other.message_bytes;
+        self.oldest_millis = self.oldest_millis.into_iter().chain(other.oldest_millis).min();
         self.discarded += other.discarded;
         self.kept += other.kept;
     }
@@ -108,7 +111,7 @@ impl Sealed {
         let Gathered { chunks, counts, letters, failure, .. } = mem::take(&mut *self.batch.gathered.lock());
         failure.map_or(Ok(()), Err)?;
         if chunks != self.chunks {
-            return Err(Error::WorkerLost);
+            return Err(Error::Panicked);
         }
         let section = |(partition, runs): (Partition, BTreeMap<i64, Vec<Block>>)| {
             let began = self.began[&partition];

@@ -1,6 +1,10 @@
 //! Starts a pipeline, and runs shifts until it is done or must stop.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tracing::{error_span, info};
 
@@ -71,7 +75,6 @@ pub fn run(plan: &Plan, job: Job, metrics: &Arc<Metrics>, shutdown: &Shutdown) -
         &engine.feed.topics,
     )?;
     let result = engine.serve(&member);
-    metrics.running.set(0);
     engine.lag.set_positions(Offsets::new());
     drop(member);
     result?;
@@ -103,9 +106,12 @@ impl<'a> Engine<'a> {
         table.until_won(|table| plan.blueprint.extend(table).map(|outcome| (outcome, ())))?;
         table.layout(&plan.blueprint)?;
         if matches!(until, Until::End) && replay.is_none() {
-            until = Until::Offsets(
-                cluster.offsets(&topics.iter().flat_map(Topic::partitions).collect::<Vec<_>>(), Start::Latest)?,
-            );
+            let ends =
+                cluster.offsets(&topics.iter().flat_map(Topic::partitions).collect::<Vec<_>>(), Start::Latest)?;
+            let behind =
+                feed.positions(table.txns(), ends.keys()).into_iter().map(|(at, position)| ends[&at] - position.offset);
+            metrics.to_fetch.store(behind.sum::<i64>().max(0).cast_unsigned(), Relaxed);
+            until = Until::Offsets(ends);
         }
         publisher.fence()?;
         info!(topics = ?feed.topics, table = plan.store.name(), version = table.version(), "joining the group");

@@ -30,8 +30,8 @@ pub enum Error {
     DroppedTopic(String),
     #[error("{rejected} of {records} records were rejected, which reaches `stop_above`; most were {worst}")]
     TooManyErrors { rejected: u64, records: u64, worst: String },
-    #[error("a worker thread ended before its batch was complete")]
-    WorkerLost,
+    #[error("a thread ended before its work was complete")]
+    Panicked,
 }
 
 impl From<store::Error> for Error {
@@ -58,7 +58,7 @@ impl Error {
             Self::Table(Table::Unsupported { way_out, .. }) => way_out,
             Self::Table(Table::Mismatch(_)) => "change the pipeline file to fit the table, or write to another table",
             Self::Table(Table::Create(_)) => "check `uri` and `properties` in [table]",
-            Self::Table(Table::Arrow(_) | Table::Parquet(_)) | Self::WorkerLost => "this is a bug; nothing was lost",
+            Self::Table(Table::Arrow(_) | Table::Parquet(_)) | Self::Panicked => "this is a bug; nothing was lost",
             Self::Unwritable { .. } => {
                 "check that `uri` names a folder or bucket that exists, and the credentials and permissions for it"
             }
@@ -80,6 +80,11 @@ impl Error {
             Self::Kafka(_) | Self::Table(Table::Store(_) | Table::Log(_)) => return None,
         };
         Some(remedy.to_owned())
+    }
+
+    /// Whether it is a fault of deltasift's own, which a restart may get past.
+    pub fn is_bug(&self) -> bool {
+        matches!(self, Self::Table(delta::Error::Arrow(_) | delta::Error::Parquet(_)) | Self::Panicked)
     }
 
     /// Whose outage this is.

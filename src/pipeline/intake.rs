@@ -78,7 +78,7 @@ impl Intake<'_> {
                 open.chunks += 1;
                 tasks
                     .send(Task { chunk, batch: open.batch.clone(), in_work: open.in_work.0.clone() })
-                    .map_err(|_| super::Error::WorkerLost)?;
+                    .map_err(|_| super::Error::Panicked)?;
             }
         }
     }

@@ -66,12 +66,12 @@ impl<'a> Backoff<'a> {
     /// Both Kafka and the store have just worked, whoever saw them fail.
     pub fn succeeded(&mut self) {
         self.pause = FIRST_PAUSE;
-        [Dependency::Kafka, Dependency::Store].into_iter().for_each(|dependency| self.recovered(dependency));
+        Dependency::ALL.into_iter().for_each(|dependency| self.recovered(dependency));
     }
 
     fn recovered(&self, dependency: Dependency) {
         if !self.metrics.set_up(dependency, true) {
-            info!("{dependency:?} works again");
+            info!("{} works again", dependency.in_words());
         }
     }
 }

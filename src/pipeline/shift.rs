@@ -1,7 +1,7 @@
 //! One stretch of work on a fixed set of partitions, from the positions that the table has.
 
 use std::{
-    panic::resume_unwind,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, bounded};
 use tracing::{info, warn};
 
 use super::{
-    Result, Until,
+    Error, Result, Until,
     batch::Sealed,
     commit::{Staged, commit_batch},
     engine::Engine,
@@ -86,9 +86,10 @@ impl<'s, 'e> Shift<'s, 'e> {
                 scope.spawn(move || worker.serve(&queue));
             }
             let intake = scope.spawn(move || intake.run(&tasks, &sealer));
-            let result = self.keep_books(sealed);
+            // Even a panic must tell the other threads, which the scope waits for.
+            let result = catch_unwind(AssertUnwindSafe(|| self.keep_books(sealed))).unwrap_or(Err(Error::Panicked));
             abandoned.store(true, Relaxed);
-            result.and(intake.join().unwrap_or_else(|panic| resume_unwind(panic)))
+            result.and(intake.join().unwrap_or(Err(Error::Panicked)))
         })
     }
 
@@ -171,6 +172,7 @@ impl<'s, 'e> Shift<'s, 'e> {
             files: files.len() as u64,
             file_bytes,
             took,
+            oldest_millis: counts.oldest_millis,
         });
         info!(
             version = table.version(),

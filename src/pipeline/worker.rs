@@ -45,6 +45,8 @@ impl Worker<'_> {
     fn work(&mut self, chunk: &Chunk, output: &mut Output<'_>) -> Result<Harvest> {
         let mut harvest = Harvest::default();
         for (partition, messages) in chunk.runs() {
+            let oldest = &mut harvest.counts.oldest_millis;
+            *oldest = oldest.iter().copied().chain(messages[0].timestamp()).min();
             for message in messages {
                 harvest.counts.message_bytes += message.value().map_or(0, <[u8]>::len) as u64;
                 match self.replay {

@@ -1,6 +1,6 @@
 //! Logs go to standard error. `RUST_LOG` chooses what is shown.
 
-use std::io;
+use std::io::{self, IsTerminal, Write};
 
 use tracing::Level;
 use tracing_subscriber::{EnvFilter, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
@@ -17,7 +17,7 @@ pub fn start_logging(format: LogFormat, level: &str) {
     let ours = Targets::new().with_target("deltasift", Level::TRACE);
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr)
+        .with_writer(on_a_clear_line)
         .with_target(false)
         .log_internal_errors(false);
     match format {
@@ -28,4 +28,13 @@ pub fn start_logging(format: LogFormat, level: &str) {
             .init(),
         LogFormat::Json => logger.json().flatten_event(true).with_span_list(false).finish().with(ours).init(),
     }
+}
+
+/// A progress bar may be on the line. It draws itself again below.
+fn on_a_clear_line() -> io::StderrLock<'static> {
+    let mut out = io::stderr().lock();
+    if out.is_terminal() {
+        _ = write!(out, "\r{:1$}\r", "", terminal_size::terminal_size_of(&out).map_or(0, |(width, _)| width.0.into()));
+    }
+    out
 }

@@ -1,46 +1,31 @@
 //! Every metric. Labels come from the pipeline file and from fixed lists, never from a record.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicU64},
+    },
+    time::Duration,
+};
 
 use chrono::Utc;
-use parking_lot::Mutex;
+use crossbeam_channel::Sender;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     core::Collector,
 };
 
+use super::{
+    Chore, Dependency,
+    alerts::{Alert, Event},
+};
 use crate::{
-    config::{ColumnSpec, OnError, ParseSpec},
+    config::{ColumnSpec, OnError, Pipeline},
     parse::{Reason, Sign, Skip, Tally},
 };
 
 const COMMIT_SECONDS: [f64; 12] = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
-
-/// The metrics of one process.
-pub struct Telemetry {
-    registry: Registry,
-    pipelines: Mutex<Vec<Arc<Metrics>>>,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub enum Dependency {
-    Kafka,
-    Store,
-}
-
-/// A part of upkeep.
-#[derive(Debug, Clone, Copy)]
-pub enum Chore {
-    Checkpoint,
-    Compact,
-    Clean,
-}
-
-impl Chore {
-    pub fn name(self) -> &'static str {
-        ["checkpoint", "compact", "clean"][self as usize]
-    }
-}
+const FRESHNESS_SECONDS: [f64; 12] = [0.5, 1.0, 2.0, 5.0, 10.0, 15.0, 30.0, 60.0, 300.0, 1800.0, 7200.0, 86_400.0];
 
 /// What one commit added.
 pub struct Committed<'a> {
@@ -49,11 +34,13 @@ pub struct Committed<'a> {
     pub files: u64,
     pub file_bytes: u64,
     pub took: Duration,
+    /// The timestamp of its oldest message.
+    pub oldest_millis: Option<i64>,
 }
 
 /// The metrics of one pipeline.
 pub struct Metrics {
-    name: String,
+    pub(super) name: String,
     columns: Vec<String>,
     records: IntCounterVec,
     rejections: IntCounterVec,
@@ -66,8 +53,16 @@ pub struct Metrics {
     commits: IntCounter,
     commit_seconds: Histogram,
     last_commit: Gauge,
-    dependencies: IntGaugeVec,
-    upkeep_failing: IntGaugeVec,
+    freshness: Histogram,
+    watch: OnceLock<Sender<Event>>,
+    pub(super) dependencies: IntGaugeVec,
+    pub(super) upkeep_failing: IntGaugeVec,
+    pub(super) alerts: IntGaugeVec,
+    pub(super) webhook_failures: IntCounter,
+    pub(super) crashed: AtomicBool,
+    pub(super) hung: AtomicBool,
+    /// How many offsets a bounded run has before it, for its progress bar.
+    pub to_fetch: AtomicU64,
     pub checkpoints: IntCounter,
     pub compacted_files: IntCounter,
     pub compacted_rows: IntCounter,
@@ -82,28 +77,25 @@ pub struct Metrics {
     pub lag: IntGaugeVec,
 }
 
-impl Default for Telemetry {
-    fn default() -> Self {
-        let registry = Registry::new();
-        #[cfg(target_os = "linux")]
-        registry
-            .register(Box::new(prometheus::process_collector::ProcessCollector::for_self()))
-            .expect("the registry is empty");
-        Self { registry, pipelines: Mutex::default() }
-    }
-}
-
-impl Telemetry {
-    /// Each pipeline's name must be its own.
-    pub fn add(&self, name: &str, spec: &ParseSpec) -> Arc<Metrics> {
+impl Metrics {
+    pub(super) fn register(registry: &Registry, pipeline: &Pipeline) -> Self {
+        let (name, spec) = (&pipeline.name, &pipeline.parse);
         let options =
             |metric: &str, help: &str| Opts::new(metric, help).namespace("deltasift").const_label("pipeline", name);
-        let counter = |metric, help| self.register(IntCounter::with_opts(options(metric, help)));
-        let counters = |metric, labels, help| self.register(IntCounterVec::new(options(metric, help), labels));
-        let gauge = |metric, help| self.register(IntGauge::with_opts(options(metric, help)));
-        let gauges = |metric, labels, help| self.register(IntGaugeVec::new(options(metric, help), labels));
-        let commit_seconds = options("commit_duration_seconds", "Time from sealing a batch until the table has it.");
-        let metrics = Arc::new(Metrics {
+        let counter = |metric, help| add(registry, IntCounter::with_opts(options(metric, help)));
+        let counters = |metric, labels, help| add(registry, IntCounterVec::new(options(metric, help), labels));
+        let gauge = |metric, help| add(registry, IntGauge::with_opts(options(metric, help)));
+        let gauges = |metric, labels, help| add(registry, IntGaugeVec::new(options(metric, help), labels));
+
+        let histogram = |metric, buckets: [f64; 12], help| {
+            add(registry, Histogram::with_opts(HistogramOpts::from(options(metric, help)).buckets(buckets.into())))
+        };
+        let thresholds = GaugeVec::new(options("alert_threshold_ratio", "The pipeline file's threshold."), &["alert"]);
+        let thresholds = add(registry, thresholds);
+        thresholds.with_label_values(&[Alert::ErrorRate.name()]).set(pipeline.alerts.error_rate);
+        thresholds.with_label_values(&[Alert::WarningRate.name()]).set(pipeline.alerts.warning_rate);
+
+        let metrics = Self {
             name: name.to_owned(),
             columns: spec.columns.iter().map(|column| column.name.clone()).collect(),
             records: counters("records_total", &["outcome"], "Committed records: accepted, rejected or skipped."),
@@ -123,12 +115,29 @@ impl Telemetry {
             files: counter("files_total", "Data files committed to the table."),
             file_bytes: counter("file_bytes_total", "Bytes in committed data files."),
             commits: counter("commits_total", "Batches committed to the table."),
-            commit_seconds: self
-                .register(Histogram::with_opts(HistogramOpts::from(commit_seconds).buckets(COMMIT_SECONDS.into()))),
-            last_commit: self.register(Gauge::with_opts(options(
-                "last_commit_timestamp_seconds",
-                "When this instance last committed; 0 before it has.",
-            ))),
+            commit_seconds: histogram(
+                "commit_duration_seconds",
+                COMMIT_SECONDS,
+                "Time from sealing a batch until the table has it.",
+            ),
+            last_commit: add(
+                registry,
+                Gauge::with_opts(options(
+                    "last_commit_timestamp_seconds",
+                    "When this instance last committed; 0 before it has.",
+                )),
+            ),
+            freshness: histogram(
+                "freshness_seconds",
+                FRESHNESS_SECONDS,
+                "The age of each batch's oldest message when it was committed.",
+            ),
+            watch: OnceLock::new(),
+            alerts: gauges("alert_firing", &["alert"], "1 while a built-in alert fires."),
+            webhook_failures: counter("webhook_failures_total", "Tries to post an alert that failed."),
+            crashed: AtomicBool::new(false),
+            hung: AtomicBool::new(false),
+            to_fetch: AtomicU64::new(0),
             dependencies: gauges(
                 "dependency_up",
                 &["dependency"],
@@ -160,32 +169,16 @@ impl Telemetry {
                 &["topic", "partition"],
                 "Offsets from the table's position to the end of each partition that this instance owns.",
             ),
-        });
+        };
         metrics.start_at_zero(&spec.columns);
-        self.pipelines.lock().push(metrics.clone());
         metrics
     }
 
-    pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).expect("gathered metrics are well formed")
+    /// From now on each commit is sent to `watch`.
+    pub(super) fn tell(&self, watch: Sender<Event>) {
+        self.watch.get_or_init(|| watch);
     }
 
-    /// Whether every pipeline is ready, and a line about each.
-    pub fn readiness(&self) -> (bool, String) {
-        let states: Vec<_> =
-            self.pipelines.lock().iter().map(|metrics| (metrics.name.clone(), metrics.trouble())).collect();
-        let lines = states.iter().map(|(name, trouble)| format!("{name}: {}\n", trouble.unwrap_or("ready")));
-        (states.iter().all(|(_, trouble)| trouble.is_none()), lines.collect())
-    }
-
-    fn register<C: Collector + Clone + 'static>(&self, metric: prometheus::Result<C>) -> C {
-        let metric = metric.expect("the metric is well formed");
-        self.registry.register(Box::new(metric.clone())).expect("pipelines have different names");
-        metric
-    }
-}
-
-impl Metrics {
     pub fn committed(&self, commit: &Committed<'_>) {
         self.count(commit.tally);
         self.message_bytes.inc_by(commit.message_bytes);
@@ -193,32 +186,12 @@ impl Metrics {
         self.file_bytes.inc_by(commit.file_bytes);
         self.commits.inc();
         self.commit_seconds.observe(commit.took.as_secs_f64());
-        self.last_commit.set(Utc::now().timestamp_millis() as f64 / 1000.0);
-    }
-
-    /// Returns whether it was up before.
-    pub fn set_up(&self, dependency: Dependency, up: bool) -> bool {
-        let gauge = self.dependency(dependency);
-        let was_up = gauge.get() == 1;
-        gauge.set(up.into());
-        was_up
-    }
-
-    pub fn set_failing(&self, chore: Chore, failing: bool) {
-        self.upkeep_failing.with_label_values(&[chore.name()]).set(failing.into());
-    }
-
-    fn dependency(&self, dependency: Dependency) -> IntGauge {
-        self.dependencies.with_label_values(&[["kafka", "store"][dependency as usize]])
-    }
-
-    fn trouble(&self) -> Option<&'static str> {
-        let checks = [
-            (self.running.clone(), "not running"),
-            (self.dependency(Dependency::Kafka), "Kafka is failing"),
-            (self.dependency(Dependency::Store), "the store is failing"),
-        ];
-        checks.into_iter().find(|(gauge, _)| gauge.get() == 0).map(|(_, trouble)| trouble)
+        self.last_commit.set(now_seconds());
+        commit
+            .oldest_millis
+            .iter()
+            .for_each(|at| self.freshness.observe((now_seconds() - *at as f64 / 1000.0).max(0.0)));
+        self.watch.get().iter().for_each(|watch| drop(watch.send(Event::Committed(commit.tally.clone()))));
     }
 
     fn count(&self, tally: &Tally) {
@@ -250,9 +223,9 @@ impl Metrics {
     /// A series that first appears at 5 hides that jump from `increase`, so those that can occur exist from the start.
     fn start_at_zero(&self, columns: &[ColumnSpec]) {
         self.count(&Tally::default());
-        [Chore::Checkpoint, Chore::Compact, Chore::Clean].into_iter().for_each(|chore| self.set_failing(chore, false));
-        self.set_up(Dependency::Kafka, true);
-        self.set_up(Dependency::Store, true);
+        Chore::ALL.into_iter().for_each(|chore| self.set_failing(chore, false));
+        Alert::ALL.into_iter().for_each(|alert| self.set_firing(alert, false));
+        Dependency::ALL.into_iter().for_each(|dependency| _ = self.set_up(dependency, true));
         Reason::ALL.iter().for_each(|reason| drop(self.rejections.with_label_values(&[reason.name(), ""])));
         self.signs.with_label_values(&[Sign::UnknownField.name(), ""]);
         for column in columns {
@@ -284,4 +257,14 @@ impl Metrics {
             }
         }
     }
+}
+
+fn add<C: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<C>) -> C {
+    let metric = metric.expect("the metric is well formed");
+    registry.register(Box::new(metric.clone())).expect("pipelines have different names");
+    metric
+}
+
+fn now_seconds() -> f64 {
+    Utc::now().timestamp_millis() as f64 / 1000.0
 }

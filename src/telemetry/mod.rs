@@ -1,9 +1,15 @@
-//! Metrics, the HTTP endpoints and logs.
+//! Metrics, alerts, the HTTP endpoints and logs.
 
+mod alerts;
 mod http;
 mod logs;
 mod metrics;
+mod registry;
+mod state;
 
+pub use alerts::{Watch, send_test_alert};
 pub use http::serve;
 pub use logs::{LogFormat, start_logging};
-pub use metrics::{Chore, Committed, Dependency, Metrics, Telemetry};
+pub use metrics::{Committed, Metrics};
+pub use registry::Telemetry;
+pub use state::{Chore, Dependency};

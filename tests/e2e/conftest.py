@@ -19,6 +19,8 @@ def spark(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("spark"))
         session = start_spark("1g")
+    # VACUUM would list the table in 10,000 tasks.
+    session.conf.set("spark.sql.sources.parallelPartitionDiscovery.parallelism", 2)
     yield session
     session.stop()
 

@@ -93,10 +93,13 @@ class Instance:
     def log(self):
         return self.path.read_text()
 
+    @property
+    def address(self):
+        return wait_for(lambda: re.search(r"address\S{1,3}?(127\.0\.0\.1:\d+)", self.log))[1]
+
     def get(self, path):
-        address = wait_for(lambda: re.search(r"127\.0\.0\.1:\d+", self.log))[0]
         try:
-            with urllib.request.urlopen(f"http://{address}{path}", timeout=10) as answer:
+            with urllib.request.urlopen(f"http://{self.address}{path}", timeout=10) as answer:
                 return answer.status, answer.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()
@@ -176,13 +179,14 @@ class Rig:
         )
         return path
 
-    def send(self, count, bad=0.06, producer=None, topic=None, partition=None, flush=True):
+    def send(self, count, bad=0.06, producer=None, topic=None, partition=None, flush=True, kinds=None):
         """Sends numbered records. Half of the bad ones are fixable, and a few others are comments."""
         producer, first = producer or self.producer, len(self.sent)
         for number in range(first, first + count):
             draw, amount = self.random.random(), Decimal(self.random.randrange(10**6)) / 100
             kind = "fixable" if draw < bad / 2 else "hopeless" if draw < bad else "comment" if draw > 0.99 else "good"
             kind = "good" if kind == "comment" and not bad else kind
+            kind = kinds(number) if kinds else kind
             text = {"fixable": f"{number},${amount}", "hopeless": f"{number},oops", "comment": "#"}
             value = f"{text.get(kind, f'{number},{amount}')},note, of {number}".encode()
             self.sent[number] = sent = Sent(kind, value, amount)

@@ -92,7 +92,8 @@ NESTED = "struct<n:int,l:array<int>,m:map<string,int>>"
 
 def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and_a_compaction(make_rig, spark):
     columns = ", ".join(f'{{ name = "c{at}", type = "{kind}" }}' for at, kind in enumerate(EXTREMES))
-    columns += f', {{ name = "s", type = "{NESTED}", json = true }}, {{ name = "off", type = "bigint", from = "kafka.offset" }}'
+    columns += f', {{ name = "s", type = "{NESTED}", json = true }}'
+    columns += ', { name = "off", type = "bigint", from = "kafka.offset" }'
     parse = f'timezone = "UTC"\ncolumns = [{columns}]'
     rig, sent = make_rig(parse=parse, table={"properties": {"delta.checkpointInterval": "13"}}), []
     for rounds, operations in ((1, {"STREAMING UPDATE"}), (3, {"OPTIMIZE"})):
@@ -112,7 +113,7 @@ def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and
             "spark": by_spark.toArrow(),
             "clickhouse": chdb.query(clickhouse, "ArrowTable"),
         }.items():
-            rows = table.cast(schema).sort_by("off").to_pylist()
+            rows = sorted(table.cast(schema).to_pylist(), key=lambda row: row["off"])
             found = [{field.name: spelled(row[field.name], field.type) for field in schema} for row in rows]
             assert [exact(row) for row in found] == [exact(row) for row in expected], reader
         each = len(sent) // 3
@@ -120,7 +121,7 @@ def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and
             for value in values:
                 assert len(by_spark.where(f"c{at} = cast('{value}' as {kind})").select("off").collect()) == each, value
             whole = rig.delta().to_pyarrow_table(engine="datafusion")[f"c{at}"]
-            for value in whole.drop_null().unique():
+            for value in set(whole.to_pylist()) - {None}:
                 wanted = pyarrow.compute.field(f"c{at}") == value
                 assert rig.delta().to_pyarrow_dataset().count_rows(filter=wanted) == each, value
         for test in ("s.n = 1", "c9 is null"):
@@ -136,7 +137,20 @@ def test_hostile_partition_values_before_and_after_a_compaction(make_rig, spark)
     parse = 'multiline = true\nquote = ""\ndelimiter = "|"\n'
     parse += 'columns = [{ name = "n", type = "int" }, { name = "p", type = "string" }]'
     rig = make_rig(parse=parse, table={"partition_by": ["p"], "properties": {"delta.checkpointInterval": "11"}})
-    values = ["../../up", "a/b", "50%25", "a b+c", "x=y#1?", "北京", "new\nline", "C:\\x*", ".", "_hidden", "é" * 126, None]
+    values = [
+        "../../up",
+        "a/b",
+        "50%25",
+        "a b+c",
+        "x=y#1?",
+        "北京",
+        "new\nline",
+        "C:\\x*",
+        ".",
+        "_hidden",
+        "é" * 126,
+        None,
+    ]
     for times in range(1, 11):
         rig.send_raw(*[f"{n}|{value or ''}" for n, value in enumerate(values)], "99|" + "x" * 254)
         rig.drain()

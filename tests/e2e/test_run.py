@@ -10,7 +10,7 @@ from datetime import datetime
 
 import pytest
 from confluent_kafka.admin import ConfigResource, NewPartitions
-from rig import QUICK, STRICT, deltasift, wait_for
+from rig import QUICK, deltasift, wait_for
 
 
 def test_each_message_is_one_row_or_one_letter_and_a_second_run_adds_nothing(rig):
@@ -244,8 +244,6 @@ def test_each_start_up_failure_is_one_clear_message(rig):
         ({"kafka": {"brokers": "${NO_SUCH_VARIABLE}"}}, "`NO_SUCH_VARIABLE` is not set"),
         ({"table": {"partition_by": ["amont"]}}, "did you mean `amount`?"),
         ({"table": {"commit_every": "10"}}, "with its unit"),
-        ({"table": {"uri": "s3://bucket/table"}}, "not supported yet"),
-        ({"parse": STRICT + "[alerts]\nerror_rate = 0.1"}, "`alerts` is not supported yet"),
     ],
 )
 def test_a_bad_file_is_shown_by_its_line_without_its_secrets(rig, settings, message):

@@ -25,7 +25,10 @@ WIDER = STRICT.replace(
 
 
 def create(spark, rig, layout="", properties="", columns=COLUMNS):
-    table, properties = f"delta.`{rig.table}`", ", ".join(filter(None, ["'delta.checkpointInterval' = '16'", properties]))
+    table, properties = (
+        f"delta.`{rig.table}`",
+        ", ".join(filter(None, ["'delta.checkpointInterval' = '16'", properties])),
+    )
     spark.sql(f"create table {table} ({columns}) using delta {layout} tblproperties ({properties})")
     return table
 
@@ -54,7 +57,9 @@ def test_appending_to_a_table_that_spark_made(make_rig, spark, kind):
     spark._jvm.org.apache.spark.sql.delta.DeltaLog.clearCache()
     rows = spark.sql(f"select * from {table}").collect()
     assert ids(rows) == [number for number in range(42) if number != 1]
-    assert all((row.amount, row.part, row.at is None) == (rig.sent[row.id].amount, row.id % 3, row.id < 3) for row in rows)
+    assert all(
+        (row.amount, row.part, row.at is None) == (rig.sent[row.id].amount, row.id % 3, row.id < 3) for row in rows
+    )
     assert ids(spark.sql(f"select id from {table} where note = 'note, of 20'").collect()) == [20]
     if kind == "row tracking":
         assert len(set(spark.sql(f"select _metadata.row_id from {table}").collect())) == 41
@@ -119,8 +124,12 @@ def test_spark_maintains_and_streams_a_table_beside_a_live_pipeline(make_rig, sp
             f"merge into {table} t using (select -2 id) s on t.old = 'yes' and t.id = s.id"
             " when matched then update set note = 'merged'"
         )
-        spark.sql(f"optimize {table}")
         spark.sql(f"vacuum {table}")
+        # Of two compactions of the same files, the later fails.
+        instance.stop()
+        instance = rig.start(file=rig.write(table={"partition_by": ["old"], "upkeep": {"compact": False}})).ready()
+        wait_for(lambda: instance.metric("commits_total") > 2)
+        assert spark.sql(f"optimize {table}").first().metrics.numFilesRemoved > 2
         stream.stop()
         spark.sql(f"alter table {table} add column (added string)")
         seen = spark.table(rig.name).collect()

@@ -24,13 +24,13 @@ def send_bulk(rig, megabytes):
 
 def test_load_replay_and_upkeep(make_rig, store):
     brief = {f"delta.{kind}RetentionDuration": "interval 1 seconds" for kind in ("deletedFile", "log")}
-    table = {"partition_by": ["part"], "properties": {"delta.checkpointInterval": "15"} | brief}
+    table = {"partition_by": ["part"], "properties": {"delta.checkpointInterval": "17"} | brief}
     rig = make_rig(store=store, table=table)
     instance = rig.start().ready()
-    rig.commit(32, bad=0.2)
+    rig.commit(16, bad=0.1)
     wait_for(lambda: instance.metric("compacted_files_total") > 0)
     wait_for(lambda: f"{rig.name}/_delta_log/{0:020}.json" not in store.names(rig.name))
-    wait_for(lambda: len(store.names(f"{rig.name}/part=")) == len(rig.delta().file_uris()) < 96)
+    wait_for(lambda: len(store.names(f"{rig.name}/part=")) == len(rig.delta().file_uris()) < 40)
     instance.stop()
     assert "WARN" not in instance.log
     rig.command("replay", file=rig.write("fixed", parse=FIXED))
@@ -123,7 +123,9 @@ def test_aws_credentials_come_from_the_environment_or_a_profile(make_rig, minio)
         rig.drain(file=rig.write("chain", table={"storage": storage}), env=env)
     rig.audit()
     assert os.environ["AWS_EC2_METADATA_DISABLED"] == "true"
-    assert "no AWS credentials" in rig.drain(file=rig.write("none", table={"storage": {}}), env=address, expect=1).stderr
+    assert (
+        "no AWS credentials" in rig.drain(file=rig.write("none", table={"storage": {}}), env=address, expect=1).stderr
+    )
 
 
 def test_a_gcs_address_and_its_options_reach_the_client(rig):

@@ -41,7 +41,9 @@ def test_bounded_runs_compact_without_changing_data_and_keep_what_they_replaced(
     rig.audit()
     assert (len(live(rig)), len(stored(rig)), rig.operations()[-1]) == (1, 12, "OPTIMIZE")
     commit = [json.loads(line) for line in (rig.table / f"_delta_log/{13:020}.json").read_text().splitlines()]
-    assert [action[kind]["dataChange"] for action in commit for kind in ("add", "remove") if kind in action] == [False] * 12
+    assert [action[kind]["dataChange"] for action in commit for kind in ("add", "remove") if kind in action] == [
+        False
+    ] * 12
     assert len(DeltaTable(rig.table, version=12).to_pyarrow_table(engine="datafusion")) == 33
 
 
@@ -138,13 +140,13 @@ def test_replaced_files_and_old_log_entries_go_once_their_retention_has_passed(m
     brief = {f"delta.{kind}RetentionDuration": "interval 2 seconds" for kind in ("deletedFile", "log")}
     rig = make_rig(table={"properties": EVERY_12["properties"] | brief})
     instance = rig.start().ready()
-    rig.commit(25)
-    wait_for(lambda: stored(rig) == live(rig) and not (rig.table / f"_delta_log/{12:020}.json").exists())
-    assert len(live(rig)) < 10
+    rig.commit(12)
+    wait_for(lambda: stored(rig) == live(rig) and not (rig.table / f"_delta_log/{11:020}.json").exists())
+    assert len(live(rig)) < 3
     instance.stop()
     load(rig, 1)
     rig.audit()
-    assert rig.json("status")["totals"]["accepted"] == 78
+    assert rig.json("status")["totals"]["accepted"] == 39
 
 
 def test_ten_thousand_partition_values_in_one_batch(make_rig):

@@ -112,8 +112,7 @@ fn new_folder() -> io::Result<PathBuf> {
 }
 
 fn load(plan: &Plan, broker: &MockBroker, args: &Args) -> Result<Tally> {
-    let (metrics, shutdown) =
-        (Telemetry::default().add(&plan.spec.name, &plan.spec.parse), support::shutdown_on_signal()?);
+    let (metrics, shutdown) = (Telemetry::default().add(&plan.spec), support::shutdown_on_signal()?);
     thread::scope(|scope| {
         let engine =
             scope.spawn(|| pipeline::run(plan, Job { replay: None, until: Until::Stopped }, &metrics, &shutdown));

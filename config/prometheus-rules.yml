@@ -1,0 +1,110 @@
+# Alerts for deltasift, summed over a pipeline's instances. Thresholds come from each pipeline's own file.
+# `runbook_url` is a path in deltasift's source; put the address of your copy in front of it.
+groups:
+  - name: deltasift
+    rules:
+      - record: deltasift:records:increase5m
+        expr: sum by (pipeline) (increase(deltasift_records_total{outcome=~"accepted|rejected"}[5m]))
+      - record: deltasift:rejected:increase5m
+        expr: sum by (pipeline) (increase(deltasift_records_total{outcome="rejected"}[5m]))
+      - record: deltasift:warnings:increase5m
+        expr: sum by (pipeline) (increase(deltasift_column_signs_total{sign=~"warned|nulled"}[5m]))
+      - record: deltasift:lag_messages:sum
+        expr: sum by (pipeline) (deltasift_lag_messages)
+
+      # The second part keeps one or two bad records in a quiet feed from firing it.
+      - alert: DeltasiftErrorRate
+        expr: |
+          deltasift:rejected:increase5m / deltasift:records:increase5m
+            > max by (pipeline) (deltasift_alert_threshold_ratio{alert="error_rate"})
+          and deltasift:rejected:increase5m >= 1 + 4 * sqrt(
+            deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="error_rate"}))
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.pipeline }} rejects {{ $value | humanizePercentage }} of its records'
+          runbook_url: docs/runbook.md#deltasifterrorrate
+
+      - alert: DeltasiftWarningRate
+        expr: |
+          deltasift:warnings:increase5m / deltasift:records:increase5m
+            > max by (pipeline) (deltasift_alert_threshold_ratio{alert="warning_rate"})
+          and deltasift:warnings:increase5m >= 1 + 4 * sqrt(
+            deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="warning_rate"}))
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }} keeps or nulls a bad value in {{ $value | humanizePercentage }} of its records'
+          runbook_url: docs/runbook.md#deltasiftwarningrate
+
+      # The share of nulls is 20 points above what it was.
+      - alert: DeltasiftNullJump
+        expr: |
+          sum by (pipeline, column) (rate(deltasift_column_signs_total{sign="null"}[10m]))
+              / on (pipeline) group_left
+            sum by (pipeline) (rate(deltasift_records_total{outcome="accepted"}[10m]))
+          -
+            sum by (pipeline, column) (rate(deltasift_column_signs_total{sign="null"}[1h] offset 15m))
+              / on (pipeline) group_left
+            sum by (pipeline) (rate(deltasift_records_total{outcome="accepted"}[1h] offset 15m))
+          > 0.2
+          and on (pipeline) sum by (pipeline) (increase(deltasift_records_total{outcome="accepted"}[10m])) >= 100
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }} has many more nulls in {{ $labels.column }} than in the hour before'
+          runbook_url: docs/runbook.md#deltasiftnulljump
+
+      # Even its lowest of late is well above where it was, so the rise and fall of each commit does not count.
+      - alert: DeltasiftLagGrowing
+        expr: |
+          deltasift:lag_messages:sum > 10000
+          and min_over_time(deltasift:lag_messages:sum[5m]) > 1.2 * max_over_time(deltasift:lag_messages:sum[1m] offset 15m)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }} is falling behind'
+          runbook_url: docs/runbook.md#deltasiftlaggrowing
+
+      # Each instance judges this, so that one stuck instance is not hidden by the commits of the others.
+      - alert: DeltasiftNoCommits
+        expr: |
+          max by (pipeline) (deltasift_alert_firing{alert="stalled"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.pipeline }} has work and is not committing'
+          runbook_url: docs/runbook.md#deltasiftnocommits
+
+      - alert: DeltasiftStopped
+        expr: |
+          max by (pipeline) (deltasift_alert_firing{alert="stopped"}) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.pipeline }} has stopped'
+          runbook_url: docs/runbook.md#deltasiftstopped
+
+      - alert: DeltasiftAbsent
+        expr: |
+          max by (pipeline) (max_over_time(deltasift_running[1d])) unless max by (pipeline) (deltasift_running) == 1
+          or absent(deltasift_running) unless on () max_over_time(deltasift_running[1d])
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'No instance runs {{ or $labels.pipeline "any pipeline" }}'
+          runbook_url: docs/runbook.md#deltasiftabsent
+
+      - alert: DeltasiftUnsettledOutboxes
+        expr: |
+          sum by (pipeline) (min_over_time(deltasift_unsettled_outboxes[2m])) > 0
+        for: 3m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }} cannot publish its dead letters'
+          runbook_url: docs/runbook.md#deltasiftunsettledoutboxes
+
+      - alert: DeltasiftUpkeepFailing
+        expr: |
+          max by (pipeline, task) (deltasift_upkeep_failing) == 1
+        for: 2h
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.pipeline }} keeps failing to {{ $labels.task }} its table'
+          runbook_url: docs/runbook.md#deltasiftupkeepfailing

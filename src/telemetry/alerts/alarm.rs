@@ -1,0 +1,98 @@
+//! When an alert fires, reminds and resolves. Time is passed in.
+
+use std::time::{Duration, Instant};
+
+const REMIND_EVERY: Duration = Duration::from_secs(4 * 3600);
+/// A rate must fall to this share of its threshold to resolve at once.
+const CLEARLY_BELOW: f64 = 0.8;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Evidence {
+    Bad,
+    /// Past the threshold, on too few records to say.
+    Doubtful,
+    /// Just within it.
+    Fair,
+    Good,
+}
+
+impl Evidence {
+    /// One bad record in the first hundred is no sign of a bad feed. So the count must also be one that a feed at half
+    /// the threshold would hardly ever show, which matters only below 18. `config/prometheus-rules.yml` does the same.
+    pub fn of_rate(count: u64, records: u64, threshold: f64) -> Self {
+        let (count, allowed) = (count as f64, threshold * records as f64);
+        match count > allowed {
+            true if count >= 1.0 + 4.0 * allowed.sqrt() => Self::Bad,
+            true => Self::Doubtful,
+            false if count > CLEARLY_BELOW * allowed => Self::Fair,
+            false => Self::Good,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum News {
+    Fired,
+    StillFiring,
+    Resolved,
+}
+
+#[derive(Default)]
+pub struct Alarm(Option<Firing>);
+
+struct Firing {
+    announced: Instant,
+    past_threshold: Instant,
+}
+
+impl Alarm {
+    /// Evidence that is only fair resolves it once it has held for `calm`.
+    pub fn update(&mut self, now: Instant, evidence: Evidence, calm: Duration) -> Option<News> {
+        let Some(firing) = &mut self.0 else {
+            self.0 = (evidence == Evidence::Bad).then_some(Firing { announced: now, past_threshold: now });
+            return self.0.as_ref().map(|_| News::Fired);
+        };
+        match evidence {
+            Evidence::Bad | Evidence::Doubtful => firing.past_threshold = now,
+            Evidence::Fair if now - firing.past_threshold < calm => (),
+            Evidence::Fair | Evidence::Good => return self.0.take().map(|_| News::Resolved),
+        }
+        (now - firing.announced >= REMIND_EVERY).then(|| {
+            firing.announced = now;
+            News::StillFiring
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{News::*, *};
+
+    /// The news, by minute, of so many bad records in each 100,000.
+    fn news(counts: impl IntoIterator<Item = u64>) -> Vec<(u64, News)> {
+        let (mut alarm, start) = (Alarm::default(), Instant::now());
+        let judge = |(minute, count)| {
+            let (now, evidence) = (start + Duration::from_mins(minute), Evidence::of_rate(count, 100_000, 0.001));
+            Some((minute, alarm.update(now, evidence, Duration::from_mins(15))?))
+        };
+        (0..).zip(counts).filter_map(judge).collect()
+    }
+
+    #[test]
+    fn it_fires_once_reminds_rarely_and_resolves() {
+        let counts = [50].into_iter().chain([5000; 300]).chain([50; 9]);
+        assert_eq!(news(counts), [(1, Fired), (241, StillFiring), (301, Resolved)]);
+    }
+
+    #[test]
+    fn it_does_not_flap_at_the_threshold() {
+        assert_eq!(news([98, 102].repeat(20).into_iter().chain([98; 20])), [(1, Fired), (54, Resolved)]);
+    }
+
+    #[test]
+    fn few_records_need_a_higher_rate_unless_the_threshold_is_zero() {
+        let fires = |count, records, threshold| Evidence::of_rate(count, records, threshold) == Evidence::Bad;
+        assert!(!fires(1, 100, 0.001) && !fires(3, 2000, 0.001) && !fires(0, 0, 0.0) && !fires(100, 100_000, 0.001));
+        assert!(fires(2, 2, 0.001) && fires(5, 100, 0.001) && fires(101, 100_000, 0.001) && fires(1, 1 << 40, 0.0));
+    }
+}

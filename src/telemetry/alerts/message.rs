@@ -1,0 +1,134 @@
+//! What alerts say, in the markup that Slack and its likes share. They hold no record data.
+
+use std::{cmp::Reverse, time::Duration};
+
+use chrono::Utc;
+use humantime::format_duration;
+
+use super::{Alert, alarm::News};
+use crate::{
+    config::Pipeline,
+    parse::{Sign, Tally},
+    telemetry::Dependency,
+};
+
+const MOST_CAUSES: usize = 3;
+const LONGEST_QUOTE: usize = 600;
+
+pub struct Author {
+    pipeline: String,
+    file: String,
+    columns: Vec<String>,
+    window: Duration,
+}
+
+impl Author {
+    pub fn new(pipeline: &Pipeline, file: &str) -> Self {
+        let columns = pipeline.parse.columns.iter().map(|column| column.name.clone()).collect();
+        Self { pipeline: code(&pipeline.name), file: shell_word(file), columns, window: pipeline.alert_window() }
+    }
+
+    pub fn rate(&self, alert: Alert, news: News, count: u64, threshold: f64, tally: &Tally) -> String {
+        let (records, window) = (tally.accepted + tally.rejected_total(), format_duration(self.window));
+        let (name, counted) = match alert {
+            Alert::ErrorRate => ("error rate", "rejected"),
+            _ => ("warning rate", "values kept or nulled by on_error"),
+        };
+        let (rate, threshold) = (percent(count as f64 / records.max(1) as f64), percent(threshold));
+        let mut lines = vec![
+            format!(
+                "{} {} has {} {name} of {rate}, and its threshold is {threshold}.",
+                heading(news),
+                self.pipeline,
+                if alert == Alert::ErrorRate { "an" } else { "a" }
+            ),
+            format!("In the last {window}: {records} records, {count} {counted}."),
+        ];
+        let causes = self.causes(alert, tally);
+        let next = match (news, alert, causes.first()) {
+            (News::Resolved, Alert::ErrorRate, _) => format!("replay {}", self.file),
+            (News::Resolved, ..) => return lines.join("\n"),
+            (_, Alert::ErrorRate, Some((_, reason, column))) => {
+                let column = column.map_or(String::new(), |column| format!(" --column {}", shell_word(column)));
+                let since = (Utc::now() - self.window).format("%FT%TZ");
+                format!("dlq show {} --reason {reason}{column} --since {since}", self.file)
+            }
+            _ => format!("check {}", self.file),
+        };
+        for (count, what, column) in causes.iter().take(MOST_CAUSES).filter(|_| news != News::Resolved) {
+            let column = column.map_or(String::new(), |column| format!(" in {}", code(column)));
+            lines.push(format!("• {count} {}{column}", code(what)));
+        }
+        format!("{}\n{}", lines.join("\n"), suggest(&next))
+    }
+
+    pub fn stalled(&self, news: News, stall: Duration, lag: i64, outage: Option<Dependency>) -> String {
+        if news == News::Resolved {
+            return format!("{} {} is no longer stalled.", heading(news), self.pipeline);
+        }
+        let stall = format_duration(Duration::from_secs(stall.as_secs()));
+        let cause = outage.map_or(String::new(), |dependency| format!(", and {} is failing", dependency.in_words()));
+        let next = suggest(&format!("status {}", self.file));
+        format!(
+            "{} {} has committed nothing for {stall}.\nIts lag is {lag} messages{cause}.\n{next}",
+            heading(news),
+            self.pipeline
+        )
+    }
+
+    pub fn stopped(&self, reason: &str) -> String {
+        let reason: Vec<String> = reason.lines().map(|line| code(&line.replace("PIPELINE", &self.file))).collect();
+        let next = suggest(&format!("status {}", self.file));
+        format!("{} {} has stopped.\n{}\n{next}", heading(News::Fired), self.pipeline, reason.join("\n"))
+    }
+
+    pub fn test(&self) -> String {
+        format!("*Test:* alerts of the deltasift pipeline {} arrive here. Nothing is wrong.", self.pipeline)
+    }
+
+    /// A count, what it is of, and its column; the largest first.
+    fn causes(&self, alert: Alert, tally: &Tally) -> Vec<(u64, &'static str, Option<&str>)> {
+        let name = |column: Option<usize>| column.map(|at| self.columns[at].as_str());
+        let mut causes: Vec<_> = match alert {
+            Alert::ErrorRate => {
+                tally.rejected.iter().map(|((reason, column), count)| (*count, reason.name(), name(*column))).collect()
+            }
+            _ => (0..self.columns.len())
+                .flat_map(|at| {
+                    [Sign::Warned, Sign::Nulled].map(|sign| (tally.signs(Some(at), sign), sign.name(), name(Some(at))))
+                })
+                .collect(),
+        };
+        causes.retain(|(count, ..)| *count > 0);
+        causes.sort_by_key(|(count, ..)| Reverse(*count));
+        causes
+    }
+}
+
+fn heading(news: News) -> &'static str {
+    ["*Firing:*", "*Still firing:*", "*Resolved:*"][news as usize]
+}
+
+fn suggest(command: &str) -> String {
+    format!("Next: {}", code(&format!("deltasift {command}")))
+}
+
+/// Three digits that matter.
+fn percent(share: f64) -> String {
+    format!("{}%", format!("{:.2e}", 100.0 * share).parse::<f64>().unwrap_or_default())
+}
+
+fn shell_word(word: &str) -> String {
+    let is_plain = word.chars().all(|character| character.is_alphanumeric() || "._/-".contains(character));
+    if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+}
+
+/// A code span that the text cannot leave. Receivers find mentions and links even there, so a zero-width space breaks
+/// those up.
+fn code(text: &str) -> String {
+    let shown = |character: char| if character.is_control() { ' ' } else { character };
+    let swaps = [("`", "'"), ("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")];
+    let breaks = [("@", "@\u{200b}"), ("://", ":\u{200b}//"), ("www.", "www\u{200b}."), ("](", "]\u{200b}(")];
+    let text: String = text.chars().take(LONGEST_QUOTE).map(shown).collect();
+    format!("`{}`", swaps.iter().chain(&breaks).fold(text, |text, (from, to)| text.replace(from, to)))
+}
