@@ -101,9 +101,7 @@ def test_a_seek_while_an_outbox_is_left(rig, step):
 
 def test_a_store_that_fails_for_a_while_makes_no_letter(rig):
     flag = rig.folder / "down"
-    instance = rig.start(
-        failpoints=f"store=return(fail-while:{flag})"
-    ).ready()
+    instance = rig.start(failpoints=f"store=return(fail-while:{flag})").ready()
     flag.touch()
     rig.send(900)
     wait_for(lambda: instance.get("/readyz") == (503, f"{rig.name}: the store is failing\n"))

@@ -56,7 +56,7 @@ class Minio(Server):
         port = free_ports()
         env = {"MINIO_ROOT_USER": "dummy", "MINIO_ROOT_PASSWORD": self.secret, "MINIO_BROWSER": "off"}
         env |= {"MINIO_UPDATE": "off", "MINIO_CALLHOME_ENABLE": "off"}
-        command = [str(CACHE / "minio/bin/minio"), "server", "--address", f"127.0.0.1:{port}", "data"]
+        command = [str(CACHE / "programs/bin/minio"), "server", "--address", f"127.0.0.1:{port}", "data"]
         super().__init__(folder, port, command, env)
         keys = {"aws_access_key_id": "dummy", "aws_secret_access_key": self.secret, "region_name": "us-east-1"}
         self.client = boto3.client("s3", endpoint_url=f"http://127.0.0.1:{port}", **keys)
@@ -81,7 +81,9 @@ class Azurite(Server):
         port = free_ports()
         command = [str(CACHE / "azurite/node_modules/.bin/azurite-blob"), "--blobHost", "127.0.0.1"]
         command += ["--blobPort", str(port), "--silent", "--disableTelemetry", "--skipApiVersionCheck"]
-        super().__init__(folder, port, [*command, "--inMemoryPersistence"], {"AZURITE_ACCOUNTS": f"dummy:{self.secret}"})
+        super().__init__(
+            folder, port, [*command, "--inMemoryPersistence"], {"AZURITE_ACCOUNTS": f"dummy:{self.secret}"}
+        )
         keys = {"account_name": "dummy", "account_key": self.secret}
         self.client = BlobServiceClient(self.options()["endpoint"], keys).create_container(BUCKET)
 

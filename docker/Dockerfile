@@ -1,0 +1,13 @@
+# From the project's root: docker build -f docker/Dockerfile -t deltasift .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked && strip target/release/deltasift
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /source/target/release/deltasift /usr/local/bin/
+USER 65532:65532
+EXPOSE 9464
+ENTRYPOINT ["deltasift"]
+CMD ["run", "/etc/deltasift/pipeline.toml", "--listen", "0.0.0.0:9464"]

@@ -1,0 +1,6 @@
+apiVersion: 1
+providers:
+  - name: deltasift
+    type: file
+    options:
+      path: /dashboards

@@ -1,0 +1,63 @@
+# Put your own image in, and then:
+#
+#   kubectl create configmap deltasift --from-file=pipeline.toml
+#   kubectl create secret generic deltasift --from-literal=SLACK_WEBHOOK=...    # any variables that the file names
+#   kubectl apply -f kubernetes.yml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  # Bind this to a cloud identity, and no keys are needed.
+  name: deltasift
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: deltasift
+spec:
+  # More than one per Kafka partition only stand by.
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: deltasift }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: deltasift }
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      serviceAccountName: deltasift
+      # deltasift gives up after 25 seconds, and loses nothing by that.
+      terminationGracePeriodSeconds: 35
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: deltasift
+          image: deltasift:0.1.0
+          args: [run, /etc/deltasift/pipeline.toml, --listen, "0.0.0.0:9464", --log-format, json]
+          envFrom:
+            - secretRef: { name: deltasift, optional: true }
+          ports:
+            - { name: metrics, containerPort: 9464 }
+          # It starts a worker for each core of its limit, and its memory follows that.
+          resources:
+            requests: { cpu: 500m, memory: 512Mi }
+            limits: { cpu: "2", memory: 768Mi }
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            initialDelaySeconds: 10
+            periodSeconds: 20
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: { path: /readyz, port: metrics }
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: pipeline, mountPath: /etc/deltasift, readOnly: true }
+      volumes:
+        - name: pipeline
+          configMap: { name: deltasift }
