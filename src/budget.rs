@@ -8,8 +8,8 @@ const MIB: usize = 1 << 20;
 /// One fetch, as it is compressed.
 pub const FETCH: usize = 2 * MIB;
 /// What librdkafka holds ready. It takes about 400 bytes for each message beside its own, so they are counted too.
-pub const FETCHED_AHEAD: usize = 12 * MIB;
-pub const FETCHED_AHEAD_MESSAGES: usize = 40_000;
+pub const FETCHED_AHEAD: usize = 8 * MIB;
+pub const FETCHED_AHEAD_MESSAGES: usize = 20_000;
 /// One chunk. Each worker has one in hand, and `CHUNKS_WAITING` more.
 pub const CHUNK: usize = MIB;
 pub const CHUNKS_WAITING: usize = 2;

@@ -154,7 +154,7 @@ impl FileSet {
     }
 
     fn append(&self, lane: &Lane, group: RowGroup) -> Result<()> {
-        let chunks = group.close()?;
+        let chunks = self.encoder.close(group)?;
         self.first_file.get_or_init(Instant::now);
         let mut slot = lane.file.lock();
         let file = match &mut *slot {

@@ -2,6 +2,7 @@
 
 mod commit;
 mod create;
+mod encodings;
 mod features;
 mod files;
 mod layout;
@@ -16,11 +17,12 @@ pub use commit::{Change, Outcome};
 pub use create::Blueprint;
 pub use files::FileSet;
 pub use layout::Layout;
+use parquet::errors::ParquetError;
 pub use parquet_file::DataFile;
 pub use table::Table;
 pub use upkeep::Compaction;
 
-use crate::store::brief;
+use crate::store::{self, brief};
 
 const ENGINE: &str = concat!("deltasift/", env!("CARGO_PKG_VERSION"));
 
@@ -37,11 +39,11 @@ pub enum Error {
     #[error("cannot create the table: {}", brief(.0))]
     Create(#[from] deltalake::DeltaTableError),
     #[error("the table's store failed: {}", brief(.0))]
-    Store(#[from] crate::store::Error),
+    Store(#[from] store::Error),
     #[error("cannot use the table's log: {}", brief(.0))]
     Log(delta_kernel::Error),
     #[error("cannot encode Parquet: {0}")]
-    Parquet(#[from] parquet::errors::ParquetError),
+    Parquet(ParquetError),
     #[error("cannot arrange rows: {0}")]
     Arrow(#[from] arrow::error::ArrowError),
 }
@@ -56,6 +58,18 @@ impl From<delta_kernel::Error> for Error {
             },
             delta_kernel::Error::ObjectStore(error) => Self::Store(error),
             other => Self::Log(other),
+        }
+    }
+}
+
+impl From<ParquetError> for Error {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            // The only I/O that a writer does is its upload.
+            ParquetError::External(source) if source.is::<std::io::Error>() => {
+                Self::Store(store::Error::Generic { store: "upload", source })
+            }
+            other => Self::Parquet(other),
         }
     }
 }

@@ -1,32 +1,27 @@
 //! Parquet: row groups that any thread encodes, and the files that they are appended to.
 
-use std::{io, mem, sync::Arc, time::SystemTime};
+use std::{io, sync::Arc, time::SystemTime};
 
 use arrow::{array::ArrayRef, datatypes::SchemaRef};
+use parking_lot::Mutex;
 use parquet::{
     arrow::{
         ArrowSchemaConverter,
         arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
     },
-    basic::Compression,
-    file::{
-        properties::{EnabledStatistics, WriterProperties},
-        writer::SerializedFileWriter,
-    },
+    file::{properties::WriterProperties, writer::SerializedFileWriter},
     schema::types::TypePtr,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    ENGINE, Layout, Result,
+    Layout, Result, encodings,
     partitions::{self, Key},
     stats::{self, ColumnStats},
 };
 use crate::store::{Store, Upload};
 
 pub const ROW_GROUP_BYTES: usize = 16 << 20;
-/// A column whose distinct values outgrow this stops paying for dictionary look-ups.
-const DICTIONARY_BYTES: usize = 256 << 10;
 /// What the writer keeps for a file, and for each column of each row group, until the footer is written.
 const FILE_OVERHEAD: usize = 16 << 10;
 const CHUNK_OVERHEAD: usize = 1 << 10;
@@ -57,35 +52,40 @@ pub struct Encoder {
     /// The written columns as the parser names them. They meet the file's schema by position.
     columns: SchemaRef,
     schema: TypePtr,
-    properties: Arc<WriterProperties>,
-    factory: ArrowRowGroupWriterFactory,
+    properties: Mutex<Arc<WriterProperties>>,
 }
 
 impl Encoder {
     pub fn new(layout: &Layout, columns: SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::SNAPPY)
-            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-            .set_statistics_enabled(EnabledStatistics::Page)
-            .set_created_by(format!("parquet-rs, in {ENGINE}"));
-        let properties = Arc::new(properties.build());
-        let schema = ArrowSchemaConverter::new().convert(&layout.schema)?.root_schema_ptr();
-        let factory = ArrowRowGroupWriterFactory::new(
-            &SerializedFileWriter::new(io::sink(), schema.clone(), properties.clone())?,
-            columns.clone(),
-        );
-        Ok(Self { layout: layout.clone(), columns, schema, properties, factory })
+        let schema = ArrowSchemaConverter::new().convert(&layout.schema)?;
+        let properties = Mutex::new(encodings::initial(&schema, layout.plain_only));
+        Ok(Self { layout: layout.clone(), columns, schema: schema.root_schema_ptr(), properties })
     }
 
     pub fn row_group(&self) -> Result<RowGroup> {
-        Ok(RowGroup { columns: self.columns.clone(), writers: self.factory.create_column_writers(0)? })
+        let factory = ArrowRowGroupWriterFactory::new(&self.writer(io::sink())?, self.columns.clone());
+        Ok(RowGroup { columns: self.columns.clone(), writers: factory.create_column_writers(0)? })
+    }
+
+    /// Later row groups learn from this one.
+    pub fn close(&self, group: RowGroup) -> Result<Vec<ArrowColumnChunk>> {
+        let chunks: Vec<_> = group.writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?;
+        let mut properties = self.properties.lock();
+        if let Some(revised) = encodings::revised(&properties, chunks.iter().map(|chunk| &chunk.close().metadata)) {
+            *properties = revised;
+        }
+        Ok(chunks)
+    }
+
+    fn writer<W: io::Write + Send>(&self, out: W) -> Result<SerializedFileWriter<W>> {
+        Ok(SerializedFileWriter::new(out, self.schema.clone(), self.properties.lock().clone())?)
     }
 
     pub fn file(&self, store: &Store, partition: &Key) -> Result<OpenFile> {
         let (folder, prefix) = (partitions::folder(&self.layout, partition), &self.layout.file_prefix);
         let (name, begun) = (format!("{folder}{prefix}{:032x}.snappy.parquet", fastrand::u128(..)), SystemTime::now());
-        let writer = SerializedFileWriter::new(Vec::new(), self.schema.clone(), self.properties.clone())?;
-        Ok(OpenFile { upload: store.upload(&name)?, name, begun, partition: partition.clone(), writer, chunks: 0 })
+        let writer = self.writer(store.upload(&name)?)?;
+        Ok(OpenFile { name, begun, partition: partition.clone(), writer, chunks: 0 })
     }
 }
 
@@ -112,30 +112,22 @@ impl RowGroup {
     pub fn encoded_bytes(&self) -> usize {
         self.writers.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
-
-    pub fn close(self) -> Result<Vec<ArrowColumnChunk>> {
-        Ok(self.writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?)
-    }
 }
 
 pub struct OpenFile {
     name: String,
     begun: SystemTime,
     partition: Key,
-    writer: SerializedFileWriter<Vec<u8>>,
-    upload: Upload,
+    writer: SerializedFileWriter<Upload>,
     chunks: usize,
 }
 
 impl OpenFile {
     pub fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<()> {
         self.chunks += chunks.len();
-        let bytes: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
-        self.writer.inner_mut().reserve_exact(bytes as usize + FILE_OVERHEAD);
         let mut group = self.writer.next_row_group()?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
-        group.close()?;
-        self.send()
+        Ok(group.close().map(drop)?)
     }
 
     pub fn bytes(&self) -> u64 {
@@ -143,23 +135,14 @@ impl OpenFile {
     }
 
     pub fn memory(&self) -> usize {
-        self.upload.buffered() + FILE_OVERHEAD + self.chunks * CHUNK_OVERHEAD
+        self.writer.inner().buffered() + FILE_OVERHEAD + self.chunks * CHUNK_OVERHEAD
     }
 
     /// Writes the footer. The file exists once the upload is finished.
     pub fn close(mut self, layout: &Layout) -> Result<(DataFile, Upload)> {
         let metadata = self.writer.finish()?;
-        self.send()?;
         let (rows, stats) = (metadata.file_metadata().num_rows(), stats::collect(layout, &metadata));
-        let (bytes, Self { name, begun, partition, upload, .. }) = (self.bytes(), self);
-        Ok((DataFile { name, bytes, begun, rows, partition, stats }, upload))
-    }
-
-    fn send(&mut self) -> Result<()> {
-        let mut bytes = mem::take(self.writer.inner_mut());
-        if bytes.len() < bytes.capacity() / 2 {
-            bytes.shrink_to_fit();
-        }
-        Ok(self.upload.write(bytes.into())?)
+        let (bytes, upload) = (self.bytes(), self.writer.inner_mut().take());
+        Ok((DataFile { name: self.name, bytes, begun: self.begun, rows, partition: self.partition, stats }, upload))
     }
 }

@@ -25,6 +25,8 @@ use crate::failpoint;
 /// How the name of an object that is still being written begins.
 pub const HIDDEN: &str = ".deltasift-";
 
+const WRITE_BACK_BYTES: u64 = 32 << 20;
+
 #[derive(Debug, Clone)]
 pub struct SyncedFolder {
     files: Arc<LocalFileSystem>,
@@ -158,6 +160,11 @@ impl MultipartUpload for Unfinished {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
         let (file, mut at) = (self.file.clone(), self.length);
         self.length += data.content_length() as u64;
+        if at / WRITE_BACK_BYTES < self.length / WRITE_BACK_BYTES {
+            // So that little is left for the last sync. It opens the file anew, since each handle hears of an error once.
+            let path = self.folder.files.path_to_filesystem(&self.hidden);
+            tokio::spawn(sync(path.into_iter().collect()));
+        }
         Box::pin(blocking(move || {
             data.iter().try_for_each(|bytes| file.write_all_at(bytes, at).map(|()| at += bytes.len() as u64))
         }))

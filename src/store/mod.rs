@@ -122,7 +122,7 @@ impl Store {
     }
 
     pub fn upload(&self, name: &str) -> Result<Upload> {
-        Ok(Upload::new(self, self.path(name)?))
+        Ok(Upload::new(self.objects.clone(), self.path(name)?, self.runtime.clone()))
     }
 
     /// Finishes several uploads at a time.

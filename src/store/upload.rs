@@ -1,15 +1,16 @@
 //! Streams one object up in parts.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{io, mem, sync::Arc, time::Duration};
 
-use bytes::Bytes;
-use object_store::{Error, MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, Result, path::Path};
+use object_store::{
+    Error, MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload, PutPayloadMut, Result, path::Path,
+};
 use tokio::{runtime::Handle, task::JoinSet, time};
-
-use super::Store;
 
 /// The least that S3 takes. Some stores also want all parts but the last to be equal.
 const PART_BYTES: usize = 5 << 20;
+/// A part is gathered in blocks of this size, which the allocator can hand out again and again.
+const BLOCK_BYTES: usize = 32 << 10;
 const PARTS_IN_FLIGHT: usize = 2;
 /// An abort is most often needed during an outage, so it is tried for about an hour, at pauses that double.
 const ABORT_TRIES: u32 = 12;
@@ -19,38 +20,28 @@ pub struct Upload {
     objects: Arc<dyn ObjectStore>,
     path: Path,
     runtime: Handle,
-    waiting: Vec<Bytes>,
-    written: usize,
+    waiting: PutPayloadMut,
     parts: Option<Box<dyn MultipartUpload>>,
     in_flight: JoinSet<Result<()>>,
 }
 
 impl Upload {
-    pub(super) fn new(store: &Store, path: Path) -> Self {
-        let (objects, runtime) = (store.objects.clone(), store.runtime.clone());
-        Self { objects, path, runtime, waiting: Vec::new(), written: 0, parts: None, in_flight: JoinSet::new() }
+    pub(super) fn new(objects: Arc<dyn ObjectStore>, path: Path, runtime: Handle) -> Self {
+        Self { objects, path, runtime, waiting: empty(), parts: None, in_flight: JoinSet::new() }
     }
 
-    /// Blocks while the store is behind.
-    pub fn write(&mut self, mut bytes: Bytes) -> Result<()> {
-        while !bytes.is_empty() {
-            let piece = bytes.split_to(bytes.len().min(PART_BYTES - self.buffered()));
-            self.written += piece.len();
-            self.waiting.push(piece);
-            if self.buffered() == 0 {
-                self.runtime.clone().block_on(self.send_part())?;
-            }
-        }
-        Ok(())
+    /// Moves it out of a writer that only lends it.
+    pub fn take(&mut self) -> Self {
+        mem::replace(self, Self::new(self.objects.clone(), self.path.clone(), self.runtime.clone()))
     }
 
-    /// How many bytes wait for their part to fill.
+    /// The memory of the bytes that wait for their part to fill.
     pub fn buffered(&self) -> usize {
-        self.written % PART_BYTES
+        self.waiting.content_length().next_multiple_of(BLOCK_BYTES)
     }
 
     pub(super) async fn finish(mut self) -> Result<()> {
-        if self.written < PART_BYTES {
+        if self.parts.is_none() {
             let whole = self.take_waiting();
             return self.objects.put(&self.path, whole).await.map(drop);
         }
@@ -58,8 +49,7 @@ impl Upload {
             self.send_part().await?;
         }
         self.wait_for_parts(0).await?;
-        let broken = || Error::Generic { store: "upload", source: "it was never begun".into() };
-        self.parts.as_mut().ok_or_else(broken)?.complete().await?;
+        self.parts.as_mut().expect("a part has been sent").complete().await?;
         self.parts = None;
         Ok(())
     }
@@ -83,7 +73,27 @@ impl Upload {
     }
 
     fn take_waiting(&mut self) -> PutPayload {
-        mem::take(&mut self.waiting).into_iter().collect()
+        mem::replace(&mut self.waiting, empty()).freeze()
+    }
+}
+
+fn empty() -> PutPayloadMut {
+    PutPayloadMut::new().with_block_size(BLOCK_BYTES)
+}
+
+/// It blocks while the store is behind. After an error the upload lacks a part, and must not be finished.
+impl io::Write for Upload {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let taken = bytes.len().min(PART_BYTES - self.waiting.content_length());
+        self.waiting.extend_from_slice(&bytes[..taken]);
+        if self.waiting.content_length() == PART_BYTES {
+            self.runtime.clone().block_on(self.send_part()).map_err(io::Error::other)?;
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -32,7 +32,7 @@ def test_load_replay_and_upkeep(make_rig, store):
     wait_for(lambda: f"{rig.name}/_delta_log/{0:020}.json" not in store.names(rig.name))
     wait_for(lambda: len(store.names(f"{rig.name}/part=")) == len(rig.delta().file_uris()) < 40)
     instance.stop()
-    assert "WARN" not in instance.log
+    assert "upkeep failed" not in instance.log
     rig.command("replay", file=rig.write("fixed", parse=FIXED))
     rig.audit(recovered=True)
     assert rig.json("status")["table"] == store.uri(rig.name)

@@ -1,6 +1,6 @@
 //! Checkpoints. The kernel says what goes in one; its own writer would hold it whole in memory, uncompressed.
 
-use std::{mem, sync::Arc};
+use std::sync::Arc;
 
 use delta_kernel::{checkpoint::LastCheckpointHintStats, engine::arrow_data::EngineDataArrowExt};
 use parquet::{
@@ -20,24 +20,26 @@ impl Table {
         features::refuse_rules_in_use(&self.snapshot)?;
         let checkpoint = self.snapshot.clone().create_checkpoint_writer(&*self.engine)?;
         let actions = checkpoint.checkpoint_data(&*self.engine)?;
-        let (state, mut upload) = (actions.state(), self.store.upload(&checkpoint_name(self.version()))?);
-        let mut file = None;
+        let (state, name, mut file) = (actions.state(), checkpoint_name(self.version()), None);
         for batch in actions {
             let batch = batch?.apply_selection_vector()?.try_into_record_batch()?;
             let writer = match &mut file {
                 Some(writer) => writer,
-                none => none.insert(ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options())?),
+                none => none.insert(ArrowWriter::try_new_with_options(
+                    self.store.upload(&name)?,
+                    batch.schema(),
+                    options(),
+                )?),
             };
             writer.write(&batch)?;
             if writer.in_progress_size() >= ROW_GROUP_BYTES {
                 writer.flush()?;
-                upload.write(mem::take(writer.inner_mut()).into())?;
             }
         }
         let mut writer = file.ok_or_else(|| delta_kernel::Error::generic("the log has no actions"))?;
         writer.finish()?;
-        upload.write(mem::take(writer.inner_mut()).into())?;
-        self.store.finish(vec![upload])?;
+
+        self.store.finish(vec![writer.inner_mut().take()])?;
         let state = Arc::into_inner(state).expect("the actions have been dropped");
         let hint = LastCheckpointHintStats::from_reconciliation_state(state, writer.bytes_written() as u64, 0)?;
         checkpoint.finalize(&*self.engine, &hint)?;

@@ -144,9 +144,9 @@ impl Compaction {
             let mut open = group.take().map_or_else(|| encoder.row_group(), Ok)?;
             let columns = batch.columns().iter().zip(schema.fields());
             open.write(columns.map(|(array, field)| Ok(cast(array, field.data_type())?)))?;
-            if open.encoded_bytes() < ROW_GROUP_BYTES { group = Some(open) } else { file.append(open.close()?)? }
+            if open.encoded_bytes() < ROW_GROUP_BYTES { group = Some(open) } else { file.append(encoder.close(open)?)? }
         }
-        group.into_iter().try_for_each(|last| file.append(last.close()?))?;
+        group.into_iter().try_for_each(|last| file.append(encoder.close(last)?))?;
         let (output, upload) = file.close(&encoder.layout)?;
         if output.rows.cast_unsigned() != merge.inputs.iter().map(|file| file.rows).sum::<u64>() {
             return Err(delta_kernel::Error::generic("files do not hold as many rows as the log says").into());

@@ -4,7 +4,8 @@ use std::{mem, ops::Range, sync::Arc};
 
 use arrow::{
     array::{
-        ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, MapArray, PrimitiveArray, StringArray, StructArray,
+        ArrayRef, AsArray, BinaryArray, BooleanArray, ListArray, MapArray, PrimitiveArray, StringArray, StringBuilder,
+        StructArray,
     },
     buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer},
     datatypes::*,
@@ -215,9 +216,7 @@ impl Builder {
             (Data::Bytes(offsets, bytes), DataType::Binary) => {
                 Arc::new(BinaryArray::new(take_offsets(offsets), Buffer::from_vec(take(bytes)), nulls))
             }
-            (Data::Bytes(offsets, bytes), _) => {
-                Arc::new(StringArray::new(take_offsets(offsets), Buffer::from_vec(take(bytes)), nulls))
-            }
+            (Data::Bytes(offsets, bytes), _) => Arc::new(strings(take_offsets(offsets), take(bytes), nulls)),
             (Data::List(offsets, items), DataType::List(item)) => {
                 Arc::new(ListArray::new(item.clone(), take_offsets(offsets), items.finish(item.data_type()), nulls))
             }
@@ -258,6 +257,19 @@ fn take_offsets(offsets: &mut Vec<i32>) -> OffsetBuffer<i32> {
     let taken = OffsetBuffer::new(take(offsets).into());
     offsets.push(0);
     taken
+}
+
+/// Arrow checks text again, which beyond ASCII takes several times as long as copying it through a builder.
+fn strings(offsets: OffsetBuffer<i32>, bytes: Vec<u8>, nulls: Option<NullBuffer>) -> StringArray {
+    if bytes.is_ascii() {
+        return StringArray::new(offsets, Buffer::from_vec(bytes), nulls);
+    }
+    let text = simdutf8::basic::from_utf8(&bytes).expect("it was pushed as text");
+    let mut copy = StringBuilder::with_capacity(offsets.len(), bytes.len());
+    for row in 0..offsets.len() - 1 {
+        copy.append_option(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| &text[span(&offsets, row)]));
+    }
+    copy.finish()
 }
 
 fn primitive<T: ArrowPrimitiveType>(

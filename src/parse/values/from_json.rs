@@ -2,7 +2,7 @@
 
 use jiter::{Jiter, Peek};
 
-use super::{Builder, Context, Node, Scalar, Value, close_map};
+use super::{Builder, Context, Node, Scalar, Value, close_map, float_arrays};
 use crate::parse::{Reason, clean::Cleaner, fault::Fault, json};
 
 pub struct JsonReader<'a, 'c> {
@@ -17,6 +17,9 @@ pub struct JsonReader<'a, 'c> {
 impl JsonReader<'_, '_> {
     /// Appends the value that is all of the text.
     pub fn read(mut self, node: &Node, builder: &mut Builder, tape: &mut Vec<u8>) -> Result<(), Fault> {
+        if float_arrays::try_read(self.text, node, self.context.nulls, builder) {
+            return Ok(());
+        }
         let text = self.text.as_bytes();
         let result = json::with_reader(text, tape, |json| {
             let next = json.peek()?;

@@ -1,6 +1,7 @@
 //! From text to values, written straight into columns.
 
 mod builder;
+mod float_arrays;
 mod from_json;
 mod from_split;
 mod number;

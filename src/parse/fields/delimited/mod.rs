@@ -1,6 +1,7 @@
 //! Formats whose fields come in order: delimited and fixed-width.
 
 mod greedy;
+mod unquoted;
 
 use greedy::Token;
 
@@ -21,7 +22,12 @@ pub struct Slot {
 
 /// The fields of a record, in order.
 #[derive(Debug, Clone, Default)]
-pub struct Layout(Vec<Slot>);
+pub struct Layout {
+    slots: Vec<Slot>,
+    /// Nothing but a delimiter or a quote says where a field ends.
+    is_plain: bool,
+    greedy: Option<usize>,
+}
 
 impl Layout {
     pub fn new<'a>(fields: impl IntoIterator<Item = Option<(usize, &'a Wanted)>>) -> Self {
@@ -31,13 +37,18 @@ impl Layout {
             }
             None => Slot { target: None, shape: Shape::Plain, nulls: Nulls::default() },
         };
-        Self(fields.into_iter().map(slot).collect())
+        let slots: Vec<Slot> = fields.into_iter().map(slot).collect();
+        Self {
+            is_plain: slots.iter().all(|slot| matches!(slot.shape, Shape::Plain | Shape::Greedy)),
+            greedy: slots.iter().position(|slot| matches!(slot.shape, Shape::Greedy)),
+            slots,
+        }
     }
 
     /// A layout from a header, which may put fields in an order that cannot be read.
     pub fn checked(fields: Vec<Option<(usize, &Wanted)>>) -> Result<Self, Fault> {
         let layout = Self::new(fields);
-        let mut after_greedy = layout.0.iter().skip_while(|slot| !matches!(slot.shape, Shape::Greedy));
+        let mut after_greedy = layout.slots.iter().skip_while(|slot| !matches!(slot.shape, Shape::Greedy));
         match after_greedy.find(|slot| matches!(slot.shape, Shape::Enclosed(..))) {
             Some(slot) => {
                 Err(slot.blame(Fault::new(Reason::BadHeader, "the header puts an enclosed field after the greedy one")))
@@ -72,6 +83,7 @@ pub struct Delimited {
     pad: bool,
     ignore_extra: bool,
     tokens: Vec<Token>,
+    ends: Vec<u16>,
     tape: Vec<u8>,
 }
 
@@ -96,6 +108,7 @@ impl Delimited {
             pad: spec.missing_fields == MissingFields::Null,
             ignore_extra: spec.extra_fields == ExtraFields::Ignore,
             tokens: Vec::new(),
+            ends: Vec::new(),
             tape: Vec::new(),
         }
     }
@@ -106,8 +119,11 @@ impl Delimited {
 
     #[inline]
     pub fn split(&mut self, alternative: usize, scan: &mut Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
-        let Self { delimiters, full, short, trailing, tokens, tape, .. } = self;
-        let mut reader = Reader { delimiter: delimiters.get(alternative), trailing: *trailing, tokens, tape };
+        let Self { delimiters, full, short, trailing, tokens, ends, tape, .. } = self;
+        let mut reader = Reader { delimiter: delimiters.get(alternative), trailing: *trailing, tokens, ends, tape };
+        if reader.unquoted(full, scan, fields) {
+            return Ok(());
+        }
         let start = *scan;
         let mut count = reader.read(full, scan, fields);
         if let Some(short) = short.as_ref().filter(|_| !matches!(count, Ok(Count::Right | Count::Many(..)))) {
@@ -120,7 +136,7 @@ impl Delimited {
                 }
             }
         }
-        let expected = full.0.len();
+        let expected = full.slots.len();
         let wrong = |reason, found| Fault::new(reason, format!("expected {expected} fields, found {found}"));
         match count? {
             Count::Right => Ok(()),
@@ -139,13 +155,14 @@ struct Reader<'a> {
     delimiter: Option<&'a Needle>,
     trailing: bool,
     tokens: &'a mut Vec<Token>,
+    ends: &'a mut Vec<u16>,
     tape: &'a mut Vec<u8>,
 }
 
 impl Reader<'_> {
     #[inline]
     fn read(&mut self, layout: &Layout, scan: &mut Scan<'_>, fields: &mut Fields) -> Result<Count, Fault> {
-        let slots = layout.0.as_slice();
+        let slots = layout.slots.as_slice();
         for (position, slot) in slots.iter().enumerate() {
             if !scan.more {
                 return Ok(Count::Few(position));

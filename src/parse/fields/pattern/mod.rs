@@ -1,5 +1,9 @@
 //! The `regex` format.
 
+mod characters;
+mod program;
+
+use program::Program;
 use regex::bytes::{CaptureLocations, Regex};
 
 use super::{Field, Fields, Form, Scan, Wanted};
@@ -11,6 +15,8 @@ use crate::{
 #[derive(Debug, Clone)]
 pub struct Pattern {
     regex: Regex,
+    /// The same pattern, for the texts that this can judge.
+    program: Option<Program>,
     /// The group of each wanted field.
     groups: Vec<usize>,
     locations: CaptureLocations,
@@ -32,16 +38,22 @@ impl Pattern {
             })
         };
         let groups = wanted.iter().map(group).collect::<Result<_, _>>()?;
-        Ok(Self { groups, locations: regex.capture_locations(), regex })
+        Ok(Self { groups, locations: regex.capture_locations(), program: Program::compile(regex.as_str()), regex })
     }
 
     pub fn split(&mut self, scan: &mut Scan<'_>, fields: &mut Fields) -> Result<(), Fault> {
         scan.take_escaped_lines();
-        if self.regex.captures_read(&mut self.locations, scan.rest()).is_none() {
+        let quick = self.program.as_mut().and_then(|program| {
+            let matches = program.matches(scan.rest())?;
+            Some((&*program, matches))
+        });
+        if !quick.map_or_else(|| self.regex.captures_read(&mut self.locations, scan.rest()).is_some(), |quick| quick.1)
+        {
             return Err(Fault::new(Reason::NoMatch, "the record does not match `pattern`"));
         }
         for (field, group) in fields.list.iter_mut().zip(&self.groups) {
-            if let Some((start, end)) = self.locations.get(*group) {
+            if let Some((start, end)) = quick.map_or_else(|| self.locations.get(*group), |quick| quick.0.group(*group))
+            {
                 *field = Field { escaped: scan.escapes_in(start..end).escaped, ..Field::new(start..end, Form::Bare) };
             }
         }
