@@ -19,7 +19,7 @@ DUCKDB = """
 import duckdb, sys
 types = {types}
 rows = duckdb.read_csv(sys.argv[1], columns=types, header=False, auto_detect=False, ignore_errors=True)
-print(rows.aggregate("count(*), min(columns(*)), max(columns(*))").fetchone()[0])
+print(rows.aggregate("count(*), min(columns(*)), max(columns(*))").fetchall()[0][0])
 """
 
 
@@ -39,7 +39,7 @@ def on_a_file(folder: Path, times: int) -> dict[str, Figures]:
     found = {"`check`": timed([BINARY, "check", file, data], out=out, expect=1)}
     expect("check", f"{rows:,} accepted" in out.read_text(), True)
     found["DuckDB, with each column's range"] = timed([sys.executable, "-c", DUCKDB.format(types=TYPES), data], out=out)
-    expect("DuckDB", int(out.read_text()), rows)
+    expect("DuckDB", int(out.read_text().split()[-1]), rows)
     found["`check --json`"] = timed([BINARY, "check", file, data, "--json"], expect=1)
     found["`init`"] = timed([BINARY, "init", data])
     return found

@@ -32,3 +32,8 @@ pub fn workers() -> usize {
 pub fn row_groups() -> usize {
     workers().min(8) * 24 * MIB
 }
+
+/// Returns free memory to the system. The allocator does so by itself only while it is in use.
+pub fn give_back() {
+    mimalloc::collect(true);
+}

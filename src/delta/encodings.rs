@@ -20,49 +20,60 @@ const DICTIONARY_BYTES: usize = 128 << 10;
 const FLOAT_DICTIONARY_BYTES: usize = 1 << 20;
 /// Fewer values than this say little about a column.
 const TELLING_VALUES: i64 = 256;
+/// A delta encoder sets a whole MiB aside, which only a large column repays.
+const DELTA_WORTHY_BYTES: i64 = 512 << 10;
 /// Strings that all start with this many of the same bytes are stored without them.
 const COMMON_PREFIX: usize = 6;
+/// After this many row groups, what was learnt is forgotten, as the data may have changed.
+const MEMORY: usize = 64;
 
-/// With `plain_only`, values outside a dictionary get none of the delta encodings, which a few readers lack.
-pub fn initial(schema: &SchemaDescriptor, plain_only: bool) -> Arc<WriterProperties> {
-    let mut properties = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
-        .set_statistics_enabled(EnabledStatistics::Page)
-        .set_created_by(format!("parquet-rs, in {ENGINE}"));
-    for column in schema.columns() {
-        let path = column.path().clone();
-        properties = match column.physical_type() {
-            Type::FLOAT | Type::DOUBLE => {
-                properties.set_column_dictionary_page_size_limit(path, FLOAT_DICTIONARY_BYTES)
-            }
-            Type::INT32 | Type::INT64 if !plain_only => {
-                properties.set_column_encoding(path, Encoding::DELTA_BINARY_PACKED)
-            }
-            Type::BYTE_ARRAY if !plain_only => properties.set_column_encoding(path, Encoding::DELTA_LENGTH_BYTE_ARRAY),
-            _ => properties,
-        };
-    }
-    Arc::new(properties.build())
+pub struct Encodings {
+    initial: Arc<WriterProperties>,
+    pub current: Arc<WriterProperties>,
+    /// A few readers lack the delta encodings.
+    plain_only: bool,
+    row_groups: usize,
 }
 
-/// Better properties, if the columns of a finished row group call for them.
-pub fn revised<'a>(
-    properties: &WriterProperties,
-    chunks: impl Iterator<Item = &'a ColumnChunkMetaData>,
-) -> Option<Arc<WriterProperties>> {
-    let mut varied =
-        chunks.filter(|chunk| properties.dictionary_enabled(chunk.column_path()) && is_too_varied(chunk)).peekable();
-    varied.peek()?;
-    let mut revised = properties.clone().into_builder();
-    for chunk in varied {
-        let path = chunk.column_path();
-        revised = revised.set_column_dictionary_enabled(path.clone(), false);
-        if properties.encoding(path) == Some(Encoding::DELTA_LENGTH_BYTE_ARRAY) && has_common_prefix(chunk) {
-            revised = revised.set_column_encoding(path.clone(), Encoding::DELTA_BYTE_ARRAY);
-        }
+impl Encodings {
+    pub fn new(schema: &SchemaDescriptor, plain_only: bool) -> Self {
+        let usual = WriterProperties::builder()
+            .set_compression(Compression::SNAPPY)
+            .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+            .set_statistics_enabled(EnabledStatistics::Page)
+            .set_created_by(format!("parquet-rs, in {ENGINE}"));
+        let floats =
+            schema.columns().iter().filter(|column| matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE));
+        let properties = floats.fold(usual, |properties, column| {
+            properties.set_column_dictionary_page_size_limit(column.path().clone(), FLOAT_DICTIONARY_BYTES)
+        });
+        let initial = Arc::new(properties.build());
+        Self { current: initial.clone(), initial, plain_only, row_groups: 0 }
     }
-    Some(Arc::new(revised.build()))
+
+    /// Takes the columns of a finished row group.
+    pub fn learn<'a>(&mut self, chunks: impl Iterator<Item = &'a ColumnChunkMetaData>) {
+        self.row_groups += 1;
+        let known = if self.row_groups.is_multiple_of(MEMORY) { &self.initial } else { &self.current };
+        let mut revised = WriterProperties::clone(known).into_builder();
+        for chunk in chunks.filter(|chunk| is_too_varied(chunk)) {
+            revised = revised.set_column_dictionary_enabled(chunk.column_path().clone(), false);
+            if let Some(encoding) = delta_encoding(chunk).filter(|_| !self.plain_only) {
+                revised = revised.set_column_encoding(chunk.column_path().clone(), encoding);
+            }
+        }
+        self.current = Arc::new(revised.build());
+    }
+}
+
+fn delta_encoding(chunk: &ColumnChunkMetaData) -> Option<Encoding> {
+    match chunk.column_type() {
+        _ if chunk.uncompressed_size() < DELTA_WORTHY_BYTES => None,
+        Type::INT32 | Type::INT64 => Some(Encoding::DELTA_BINARY_PACKED),
+        Type::BYTE_ARRAY if has_common_prefix(chunk) => Some(Encoding::DELTA_BYTE_ARRAY),
+        Type::BYTE_ARRAY => Some(Encoding::DELTA_LENGTH_BYTE_ARRAY),
+        _ => None,
+    }
 }
 
 /// Its dictionary overflowed, or took over a byte for each value.

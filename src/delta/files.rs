@@ -17,12 +17,11 @@ use std::{
 use arrow::{
     array::{Array, RecordBatch},
     compute::interleave,
-    datatypes::SchemaRef,
 };
 use parking_lot::Mutex;
 
 use super::{
-    DataFile, Layout, Result,
+    DataFile, Result,
     parquet_file::{Encoder, OpenFile, ROW_GROUP_BYTES, RowGroup},
     partitions::{self, Key},
 };
@@ -35,7 +34,7 @@ const BACKLOG_PER_PARTITION: usize = 64 << 10;
 const MOST_FILES: usize = 10_000;
 
 pub struct FileSet {
-    encoder: Encoder,
+    encoder: Arc<Encoder>,
     store: Store,
     group_budget: usize,
     backlog: Mutex<(Vec<RecordBatch>, usize)>,
@@ -58,9 +57,9 @@ struct Lane {
 }
 
 impl FileSet {
-    pub fn new(store: &Store, layout: &Layout, parsed: &SchemaRef) -> Result<Self> {
-        Ok(Self {
-            encoder: Encoder::new(layout, Arc::new(parsed.project(&layout.written)?))?,
+    pub fn new(store: &Store, encoder: Arc<Encoder>) -> Self {
+        Self {
+            encoder,
             store: store.clone(),
             group_budget: budget::row_groups(),
             backlog: Mutex::default(),
@@ -70,7 +69,7 @@ impl FileSet {
             file_memory: AtomicUsize::new(0),
             full: AtomicBool::new(false),
             first_file: OnceLock::new(),
-        })
+        }
     }
 
     /// Blocks while the store is behind. After an error the set is incomplete, and must not be committed.

@@ -18,7 +18,7 @@ pub use create::Blueprint;
 pub use files::FileSet;
 pub use layout::Layout;
 use parquet::errors::ParquetError;
-pub use parquet_file::DataFile;
+pub use parquet_file::{DataFile, Encoder};
 pub use table::Table;
 pub use upkeep::Compaction;
 

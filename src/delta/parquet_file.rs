@@ -1,21 +1,25 @@
 //! Parquet: row groups that any thread encodes, and the files that they are appended to.
 
-use std::{io, sync::Arc, time::SystemTime};
+use std::{io, time::SystemTime};
 
-use arrow::{array::ArrayRef, datatypes::SchemaRef};
+use arrow::{
+    array::ArrayRef,
+    datatypes::{Schema, SchemaRef},
+};
 use parking_lot::Mutex;
 use parquet::{
     arrow::{
         ArrowSchemaConverter,
         arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves},
     },
-    file::{properties::WriterProperties, writer::SerializedFileWriter},
+    file::writer::SerializedFileWriter,
     schema::types::TypePtr,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    Layout, Result, encodings,
+    Layout, Result,
+    encodings::Encodings,
     partitions::{self, Key},
     stats::{self, ColumnStats},
 };
@@ -48,40 +52,39 @@ impl DataFile {
 
 /// Makes row groups and files that fit together.
 pub struct Encoder {
-    pub layout: Layout,
+    pub(super) layout: Layout,
     /// The written columns as the parser names them. They meet the file's schema by position.
     columns: SchemaRef,
     schema: TypePtr,
-    properties: Mutex<Arc<WriterProperties>>,
+    encodings: Mutex<Encodings>,
 }
 
 impl Encoder {
-    pub fn new(layout: &Layout, columns: SchemaRef) -> Result<Self> {
+    /// `rows` is the schema of the batches that the layout's columns are taken from.
+    pub fn new(layout: &Layout, rows: &Schema) -> Result<Self> {
+        let columns = rows.project(&layout.written)?.into();
         let schema = ArrowSchemaConverter::new().convert(&layout.schema)?;
-        let properties = Mutex::new(encodings::initial(&schema, layout.plain_only));
-        Ok(Self { layout: layout.clone(), columns, schema: schema.root_schema_ptr(), properties })
+        let encodings = Mutex::new(Encodings::new(&schema, layout.plain_only));
+        Ok(Self { layout: layout.clone(), columns, schema: schema.root_schema_ptr(), encodings })
     }
 
-    pub fn row_group(&self) -> Result<RowGroup> {
+    pub(super) fn row_group(&self) -> Result<RowGroup> {
         let factory = ArrowRowGroupWriterFactory::new(&self.writer(io::sink())?, self.columns.clone());
         Ok(RowGroup { columns: self.columns.clone(), writers: factory.create_column_writers(0)? })
     }
 
     /// Later row groups learn from this one.
-    pub fn close(&self, group: RowGroup) -> Result<Vec<ArrowColumnChunk>> {
+    pub(super) fn close(&self, group: RowGroup) -> Result<Vec<ArrowColumnChunk>> {
         let chunks: Vec<_> = group.writers.into_iter().map(ArrowColumnWriter::close).collect::<Result<_, _>>()?;
-        let mut properties = self.properties.lock();
-        if let Some(revised) = encodings::revised(&properties, chunks.iter().map(|chunk| &chunk.close().metadata)) {
-            *properties = revised;
-        }
+        self.encodings.lock().learn(chunks.iter().map(|chunk| &chunk.close().metadata));
         Ok(chunks)
     }
 
     fn writer<W: io::Write + Send>(&self, out: W) -> Result<SerializedFileWriter<W>> {
-        Ok(SerializedFileWriter::new(out, self.schema.clone(), self.properties.lock().clone())?)
+        Ok(SerializedFileWriter::new(out, self.schema.clone(), self.encodings.lock().current.clone())?)
     }
 
-    pub fn file(&self, store: &Store, partition: &Key) -> Result<OpenFile> {
+    pub(super) fn file(&self, store: &Store, partition: &Key) -> Result<OpenFile> {
         let (folder, prefix) = (partitions::folder(&self.layout, partition), &self.layout.file_prefix);
         let (name, begun) = (format!("{folder}{prefix}{:032x}.snappy.parquet", fastrand::u128(..)), SystemTime::now());
         let writer = self.writer(store.upload(&name)?)?;

@@ -27,7 +27,7 @@ pub struct Intake<'a> {
     /// How long a fetch may wait for a chunk to fill.
     pub linger: Duration,
     pub metrics: &'a Metrics,
-    pub new_files: &'a (dyn Fn() -> Result<FileSet> + Sync),
+    pub new_files: &'a (dyn Fn() -> FileSet + Sync),
     pub should_finish: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -46,7 +46,7 @@ impl Intake<'_> {
     pub fn run(mut self, tasks: &Sender<Task>, sealed: &Sender<Sealed>) -> Result<()> {
         // The rest of `commit_every` is left for the commit itself.
         let usual = self.commit_every - (self.commit_every / 3).min(Duration::from_secs(1));
-        let (mut open, mut patience) = (self.open()?, usual.min(FIRST_BATCH));
+        let (mut open, mut patience) = (self.open(), usual.min(FIRST_BATCH));
         let mut fetching = Ok(());
         loop {
             let finishing = fetching.is_err() || self.reader.is_done() || (self.should_finish)();
@@ -58,7 +58,7 @@ impl Intake<'_> {
                 match if must_seal { sealed.send(batch).map_err(Into::into) } else { sealed.try_send(batch) } {
                     Ok(()) => {
                         self.positions.extend(ended);
-                        (open, patience) = (self.open()?, usual);
+                        (open, patience) = (self.open(), usual);
                     }
                     Err(TrySendError::Full(_)) => (),
                     Err(TrySendError::Disconnected(_)) => return Ok(()),
@@ -83,8 +83,8 @@ impl Intake<'_> {
         }
     }
 
-    fn open(&self) -> Result<Open> {
-        Ok(Open { batch: Arc::new(Batch::new((self.new_files)()?)), chunks: 0, in_work: bounded(0), since: None })
+    fn open(&self) -> Open {
+        Open { batch: Arc::new(Batch::new((self.new_files)())), chunks: 0, in_work: bounded(0), since: None }
     }
 
     fn moved(&self) -> impl Iterator<Item = (&crate::kafka::Partition, Position, i64)> {

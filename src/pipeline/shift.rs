@@ -2,7 +2,10 @@
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -26,7 +29,7 @@ use super::{
 use crate::{
     budget,
     config::Start,
-    delta::{FileSet, Layout},
+    delta::{Encoder, FileSet, Layout},
     failpoint,
     kafka::{Claim, Partition, Reader},
     letters::Outbox,
@@ -69,14 +72,15 @@ impl<'s, 'e> Shift<'s, 'e> {
         let (claim, layout, replay) = (self.claim, self.layout.clone(), self.engine.replay.clone());
         let ends = if let Until::Offsets(ends) = &self.engine.until { Some(ends) } else { None };
         let (parser, commit_every) = (plan.parser(&layout.destination()), plan.spec.table.commit_every.0);
-        let (schema, workers, abandoned) = (parser.schema(), budget::workers(), AtomicBool::new(false));
+        let encoder = Arc::new(Encoder::new(&layout, &parser.schema())?);
+        let (workers, abandoned) = (budget::workers(), AtomicBool::new(false));
         let intake = Intake {
             reader: Reader::open(&plan.clients, &self.engine.feed.name, &protocol::offsets(&self.positions), ends)?,
             positions: self.positions.clone(),
             commit_every,
             linger: Duration::from_millis(if ends.is_some() { 5 } else { 50 }).min(commit_every / 10),
             metrics,
-            new_files: &|| Ok(FileSet::new(&plan.store, &layout, &schema)?),
+            new_files: &|| FileSet::new(&plan.store, encoder.clone()),
             should_finish: &|| abandoned.load(Relaxed) || shutdown.is_requested() || claim.is_outdated(),
         };
         thread::scope(|scope| {
@@ -128,6 +132,7 @@ impl<'s, 'e> Shift<'s, 'e> {
 
     fn look(&mut self) -> Result<()> {
         let Engine { feed, table, cluster, metrics, shutdown, .. } = &mut *self.engine;
+        budget::give_back();
         // With nothing in hand, an outage need not delay a shutdown.
         persist(self.claim, metrics, || match shutdown.is_requested() {
             true => Ok(()),

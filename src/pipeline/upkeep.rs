@@ -13,6 +13,7 @@ use tracing::{Span, info, warn};
 
 use super::{Plan, Shutdown};
 use crate::{
+    budget,
     config::UpkeepSpec,
     delta::{self, Blueprint, Compaction, Table},
     store::Store,
@@ -66,6 +67,7 @@ impl Upkeep {
         (self.last, self.running) = ((table.version(), Instant::now()), running);
         thread::spawn(move || {
             span.in_scope(|| round.run(leads));
+            budget::give_back();
             drop::<crossbeam_channel::Sender<Infallible>>(working);
         });
     }

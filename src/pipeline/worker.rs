@@ -1,6 +1,6 @@
 //! Turns chunks of messages into encoded rows and dead letters.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender};
@@ -11,11 +11,14 @@ use super::{
     replay::{reparse, with_letter},
 };
 use crate::{
+    budget,
     delta::{self, FileSet},
     kafka::{Chunk, Message},
     letters::{BlockWriter, Letter, Provenance},
     parse::{Origin, Parser, Rejection, Sink},
 };
+
+const IDLE_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Task {
     pub chunk: Chunk,
@@ -33,7 +36,11 @@ pub struct Worker<'a> {
 impl Worker<'_> {
     pub fn serve(mut self, tasks: &Receiver<Task>) {
         let mut letters = BlockWriter::default();
-        for Task { chunk, batch, in_work } in tasks {
+        let wait_idly = |_| {
+            budget::give_back();
+            tasks.recv()
+        };
+        while let Ok(Task { chunk, batch, in_work }) = tasks.recv_timeout(IDLE_AFTER).or_else(wait_idly) {
             let mut output =
                 Output { pipeline: &self.plan.spec.name, files: &batch.files, letters: &mut letters, failure: None };
             batch.gather(self.work(&chunk, &mut output));

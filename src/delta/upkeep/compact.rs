@@ -61,7 +61,9 @@ impl Compaction {
         if features.contains(features::ROW_TRACKING) || features.contains(features::CLUSTERING) {
             return Ok(None);
         }
-        let Some(layout) = table.whole_layout(blueprint)? else { return Ok(None) };
+        let Some(mut layout) = table.whole_layout(blueprint)? else { return Ok(None) };
+        // Rows come from files, which lack the partition columns.
+        layout.written = (0..layout.written.len()).collect();
         let mut partitions: HashMap<Key, Vec<SmallFile>> = HashMap::new();
         table.for_each_file(StatsOptions::json_only(), |mut file| {
             let bytes = file.size.cast_unsigned();
@@ -85,7 +87,7 @@ impl Compaction {
         }
         table.watched =
             merges.iter().flat_map(|merge| &merge.inputs).map(|file| file_name(&file.path).into()).collect();
-        Ok(Some(Self { encoder: Encoder::new(&layout, layout.schema.clone())?, merges }))
+        Ok(Some(Self { encoder: Encoder::new(&layout, &layout.schema)?, merges }))
     }
 
     /// Does and commits some of the merges. `None` when there are no more.

@@ -103,7 +103,14 @@ impl Scalar {
         context: &mut Context<'_>,
         builder: &mut Builder,
     ) -> Result<bool, Fault> {
-        self.read(text, plain, context, |value| builder.push(value)).map(|stored| stored.is_some())
+        self.read(
+            text,
+            plain,
+            context,
+            #[inline(always)]
+            |value| builder.push(value),
+        )
+        .map(|stored| stored.is_some())
     }
 
     /// Whether a JSON number can skip its text, being a double that no spelling of null could match.
