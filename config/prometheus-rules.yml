@@ -17,8 +17,9 @@ groups:
         expr: |
           deltasift:rejected:increase5m / deltasift:records:increase5m
             > max by (pipeline) (deltasift_alert_threshold_ratio{alert="error_rate"})
-          and deltasift:rejected:increase5m >= 1 + 4 * sqrt(
-            deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="error_rate"}))
+          and (deltasift:rejected:increase5m >= deltasift:records:increase5m
+            or deltasift:rejected:increase5m >= 1 + 4 * sqrt(
+              deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="error_rate"})))
         labels: { severity: critical }
         annotations:
           summary: '{{ $labels.pipeline }} rejects {{ $value | humanizePercentage }} of its records'
@@ -28,8 +29,9 @@ groups:
         expr: |
           deltasift:warnings:increase5m / deltasift:records:increase5m
             > max by (pipeline) (deltasift_alert_threshold_ratio{alert="warning_rate"})
-          and deltasift:warnings:increase5m >= 1 + 4 * sqrt(
-            deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="warning_rate"}))
+          and (deltasift:warnings:increase5m >= deltasift:records:increase5m
+            or deltasift:warnings:increase5m >= 1 + 4 * sqrt(
+              deltasift:records:increase5m * max by (pipeline) (deltasift_alert_threshold_ratio{alert="warning_rate"})))
         labels: { severity: warning }
         annotations:
           summary: '{{ $labels.pipeline }} keeps or nulls a bad value in {{ $value | humanizePercentage }} of its records'

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_config::SdkConfig;
+use aws_config::{SdkConfig, profile::ProfileFileCredentialsProvider};
 use aws_credential_types::{Credentials, provider::ProvideCredentials};
 use tokio::sync::Mutex;
 
@@ -25,7 +25,9 @@ impl Account {
     pub async fn load(profile: Option<&str>, region: Option<String>) -> Self {
         let mut loader = aws_config::from_env();
         if let Some(profile) = profile {
-            loader = loader.profile_name(profile);
+            // In the usual chain, keys in the environment would come before it.
+            let credentials = ProfileFileCredentialsProvider::builder().profile_name(profile).build();
+            loader = loader.profile_name(profile).credentials_provider(credentials);
         }
         if let Some(region) = region {
             loader = loader.region(aws_config::Region::new(region));

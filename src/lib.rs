@@ -11,21 +11,21 @@ pub mod config;
 
 pub mod parse;
 
-pub mod infer;
+mod infer;
 
-pub mod letters;
+mod letters;
 
-pub mod telemetry;
+mod telemetry;
 
-pub mod kafka;
+mod kafka;
 
-pub mod store;
+mod store;
 
-pub mod delta;
+mod delta;
 
-pub mod pipeline;
+mod pipeline;
 
-pub mod input;
+mod input;
 
 pub mod report;
 

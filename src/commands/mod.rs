@@ -1,4 +1,4 @@
-//! The command line. Each command is wiring, and has a file of its own.
+//! The command line. Each command has a file of its own, with its wiring and any output that only it has.
 
 mod check;
 mod demo;

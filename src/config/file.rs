@@ -30,10 +30,6 @@ impl PipelineFile {
         Self { path: path.into(), text: text.trim_start_matches('\u{feff}').to_owned() }
     }
 
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// The whole file, with its variables filled in.
     pub fn pipeline(&self) -> Result<Pipeline, ConfigError> {
         let pipeline: Pipeline = self.deserialize(|_| ())?;

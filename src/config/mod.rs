@@ -12,5 +12,5 @@ pub use file::PipelineFile;
 pub use parse::*;
 pub use pipeline::*;
 pub use problem::{ConfigError, Problem, nearest};
-pub use types::Type;
+pub use types::{Type, same_name};
 pub use values::{Interval, Literal, OneOrMany, SecretUrl, Settings};

@@ -212,7 +212,7 @@ impl<'a> Reader<'a> {
         let mut fields: Vec<(String, Type)> = Vec::new();
         loop {
             let name = self.field_name().ok_or("a struct's field needs a name, as in struct<sku:string>")?;
-            if fields.iter().any(|(other, _)| other.to_lowercase() == name.to_lowercase()) {
+            if fields.iter().any(|(other, _)| same_name(other, name)) {
                 return Err(format!("the struct has two fields named `{name}`"));
             }
             self.take(':');
@@ -251,4 +251,9 @@ impl<'a> Reader<'a> {
             (false, rest) => Err(format!("expected `{symbol}` before `{rest}`")),
         }
     }
+}
+
+/// Names of columns and fields are compared ignoring case, as Delta compares them.
+pub fn same_name(a: &str, b: &str) -> bool {
+    a == b || a.to_lowercase() == b.to_lowercase()
 }

@@ -102,7 +102,7 @@ impl Table {
     ) -> Result<Outcome> {
         let feature = feature.filter(|feature| !features::of(&self.snapshot).contains(*feature));
         let upgrade = feature.map(|feature| features::upgraded(&self.snapshot, feature)).transpose()?;
-        let snapshot = features::under(&self.snapshot, upgrade.as_ref().unwrap_or(self.protocol()).clone())?;
+        let snapshot = features::under(&self.snapshot, None, upgrade.clone())?;
         let (snapshot, committer) =
             (features::for_writing(&snapshot, &[])?, PutIfAbsent { upgrade, ..self.committer() });
         let builder = more.fold(snapshot.alter_table().add_column(first), |builder, field| builder.add_column(field));
@@ -110,10 +110,6 @@ impl Table {
             .build(&*self.engine, Box::new(committer.clone()))
             .map_err(|error| Error::Mismatch(format!("cannot add the new columns to the table: {error}")))?;
         self.put(transaction.with_engine_info(ENGINE), &committer)
-    }
-
-    pub(super) fn protocol(&self) -> &Protocol {
-        self.snapshot.table_configuration().protocol()
     }
 
     pub(super) fn committer(&self) -> PutIfAbsent {
@@ -126,17 +122,16 @@ impl Table {
                 let snapshot = committed
                     .post_commit_snapshot()
                     .ok_or_else(|| delta_kernel::Error::generic("no snapshot after a commit"))?;
-                let protocol = committer.upgrade.as_ref().unwrap_or(self.protocol()).clone();
-                (self.snapshot, self.head) = (features::under(snapshot, protocol)?, committer.head.lock().take());
+                let protocol =
+                    committer.upgrade.as_ref().unwrap_or(self.snapshot.table_configuration().protocol()).clone();
+                (self.snapshot, self.head) =
+                    (features::under(snapshot, None, Some(protocol))?, committer.head.lock().take());
                 Ok(Outcome::Committed)
             }
             Ok(CommitResult::ConflictedTransaction(_)) => Ok(Outcome::Lost),
             Ok(CommitResult::RetryableTransaction(failed)) => Err(failed.error.into()),
             Err(error) => {
-                // Row tracking reads the log, of which another writer may have cleaned up the part that we know.
-                if features::of(&self.snapshot).contains(features::ROW_TRACKING) {
-                    self.reload(false)?;
-                }
+                self.recover()?;
                 Err(error.into())
             }
         }

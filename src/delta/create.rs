@@ -13,16 +13,18 @@ use deltalake::{
 };
 use tracing::info;
 
-use super::{Error, Outcome, Result, Table, features, same_name};
+use super::{
+    Error, Outcome, Result, Table,
+    features::{self, EXPIRING_OFFSETS},
+};
 use crate::{
-    config::{Problem, Settings, TableSpec, Type},
+    config::{Problem, Settings, TableSpec, Type, same_name},
     parse::Stored,
     store::Store,
 };
 
 /// Marks a table whose old files are ours to delete.
 const CREATED_BY_US: &str = "deltasift.created";
-const EXPIRING_OFFSETS: &str = "delta.setTransactionRetentionDuration";
 
 #[derive(Debug, Clone)]
 pub struct Blueprint {
@@ -128,7 +130,7 @@ impl Blueprint {
 
 impl Table {
     pub fn was_created_by_us(&self) -> bool {
-        self.snapshot.metadata_configuration().get(CREATED_BY_US).is_some_and(|created| created == "true")
+        self.property(CREATED_BY_US) == Some("true")
     }
 }
 

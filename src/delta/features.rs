@@ -7,17 +7,19 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use delta_kernel::{
     Snapshot, SnapshotRef,
-    actions::Protocol,
+    actions::{Metadata, Protocol},
     schema::{DataType, StructField},
     table_configuration::TableConfiguration,
 };
+use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::{Error, Result};
 
 pub const CLUSTERING: &str = "clustering";
-pub const ROW_TRACKING: &str = "rowTracking";
+const ROW_TRACKING: &str = "rowTracking";
 pub const TIMESTAMP_NTZ: &str = "timestampNtz";
+pub const EXPIRING_OFFSETS: &str = "delta.setTransactionRetentionDuration";
 const COLUMN_MAPPING: &str = "columnMapping";
 
 /// The features that each old writer version brings.
@@ -82,6 +84,10 @@ pub fn of(snapshot: &Snapshot) -> BTreeSet<String> {
     }
 }
 
+pub fn tracks_rows_or_clusters(snapshot: &Snapshot) -> bool {
+    of(snapshot).iter().any(|feature| feature == ROW_TRACKING || feature == CLUSTERING)
+}
+
 pub fn refuse_rules_in_use(snapshot: &Snapshot) -> Result<()> {
     let refuse = |rule: String, way_out: &str| Err(Error::Unsupported { rule, way_out: way_out.to_owned() });
     let is_known = |name: &String| KEPT.contains(&name.as_str()) || LEGACY.iter().any(|(_, old)| old == name);
@@ -93,7 +99,7 @@ pub fn refuse_rules_in_use(snapshot: &Snapshot) -> Result<()> {
     if writer > 7 {
         return refuse(format!("writer version {writer}"), "write to another table");
     }
-    if snapshot.table_properties().set_transaction_retention_duration.is_some() {
+    if snapshot.metadata_configuration().contains_key(EXPIRING_OFFSETS) {
         let rule = "delta.setTransactionRetentionDuration, under which an idle partition's offset would expire";
         return refuse(rule.into(), "ALTER TABLE ... UNSET TBLPROPERTIES ('delta.setTransactionRetentionDuration')");
     }
@@ -126,7 +132,7 @@ pub fn upgraded(snapshot: &Snapshot, feature: &str) -> Result<Protocol> {
     }
     readers.push(json!(feature));
     let writers: Vec<_> = writers.iter().map(String::as_str).chain([feature]).collect();
-    protocol(
+    action(
         json!({ "minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": readers, "writerFeatures": writers }),
     )
 }
@@ -138,16 +144,19 @@ pub fn for_writing(snapshot: &Snapshot, hidden: &[&str]) -> Result<SnapshotRef> 
     shown.retain(|name| !UNUSED.contains(&name.as_str()) && !hidden.contains(&name.as_str()));
     let mut narrowed = json!(snapshot.table_configuration().protocol());
     (narrowed["minWriterVersion"], narrowed["writerFeatures"]) = (json!(7), json!(shown));
-    under(snapshot, protocol(narrowed)?)
+    under(snapshot, None, Some(action(narrowed)?))
 }
 
-/// The same snapshot under another protocol.
-pub fn under(snapshot: &Snapshot, protocol: Protocol) -> Result<SnapshotRef> {
-    let metadata = snapshot.table_configuration().metadata().clone();
+/// The same snapshot under other metadata, or another protocol.
+pub fn under(snapshot: &Snapshot, metadata: Option<Metadata>, protocol: Option<Protocol>) -> Result<SnapshotRef> {
+    let old = snapshot.table_configuration();
+    let (metadata, protocol) =
+        (metadata.unwrap_or_else(|| old.metadata().clone()), protocol.unwrap_or_else(|| old.protocol().clone()));
     let rules = TableConfiguration::try_new(metadata, protocol, snapshot.table_root().clone(), snapshot.version())?;
     Ok(Arc::new(Snapshot::try_new(snapshot.log_segment().clone(), rules)?))
 }
 
-fn protocol(action: serde_json::Value) -> Result<Protocol> {
-    Ok(serde_json::from_value(action).map_err(delta_kernel::Error::from)?)
+/// The kernel has no other way to make these.
+pub fn action<T: DeserializeOwned>(json: serde_json::Value) -> Result<T> {
+    Ok(serde_json::from_value(json).map_err(delta_kernel::Error::from)?)
 }

@@ -11,8 +11,11 @@ use delta_kernel::{
 };
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::{Blueprint, DataFile, Error, Result, Table, features, same_name};
-use crate::{config::Type, parse::Destination};
+use super::{Blueprint, DataFile, Error, Result, Table, features};
+use crate::{
+    config::{Type, same_name},
+    parse::Destination,
+};
 
 const TARGET_FILE_BYTES: u64 = 128 << 20;
 const PARQUET_VERSION: &str = "delta.parquet.format.version";
@@ -101,11 +104,7 @@ impl Table {
             partitions,
             indexed: transaction.stats_columns().into_iter().map(|name| name.into_inner()).collect(),
             target_bytes: self.snapshot.table_properties().target_file_size.map_or(TARGET_FILE_BYTES, u64::from),
-            plain_only: self
-                .snapshot
-                .metadata_configuration()
-                .get(PARQUET_VERSION)
-                .is_some_and(|version| version.starts_with("1.")),
+            plain_only: self.property(PARQUET_VERSION).is_some_and(|version| version.starts_with("1.")),
             file_prefix: format!("{}{}-", self.file_prefix(), blueprint.writer),
             longest_staged: self.grace() / 2,
             not_null,

@@ -15,7 +15,7 @@ use delta_kernel_engine::{DefaultEngineBuilder, executor::tokio::TokioMultiThrea
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    Error, Result,
+    Error, Result, features,
     log::{self, actions, commit_name},
 };
 use crate::store::{Store, file_name};
@@ -63,6 +63,10 @@ impl Table {
 
     pub fn txns(&self) -> &BTreeMap<String, i64> {
         &self.txns
+    }
+
+    pub(super) fn property(&self, name: &str) -> Option<&str> {
+        self.snapshot.metadata_configuration().get(name).map(String::as_str)
     }
 
     pub fn checkpoint_interval(&self) -> u64 {
@@ -175,8 +179,13 @@ impl Table {
         Ok(self.store.sync_folder(log::FOLDER)?)
     }
 
+    /// After an error. Row tracking and clustering read the log, of which the part that we know may have been cleaned up.
+    pub fn recover(&mut self) -> Result<()> {
+        if features::tracks_rows_or_clusters(&self.snapshot) { self.reload(false) } else { Ok(()) }
+    }
+
     /// A part of the log that we stood on is gone or different. Log clean-up is the one harmless cause.
-    pub(super) fn reload(&mut self, overwritten: bool) -> Result<()> {
+    fn reload(&mut self, overwritten: bool) -> Result<()> {
         let fresh = Self::open(&self.store)?.ok_or(Error::Replaced)?;
         self.confirm_identity(&fresh.snapshot)?;
         if overwritten {

@@ -15,11 +15,13 @@ pub struct Guess {
     /// Spellings of null that were seen in it.
     pub nulls: Vec<String>,
     pub notes: Vec<String>,
+    /// Some of the sample does not fit it.
+    pub has_outliers: bool,
 }
 
 impl Guess {
     pub fn new(kind: Type) -> Self {
-        Self { kind, keys: Vec::new(), nulls: Vec::new(), notes: Vec::new() }
+        Self { kind, keys: Vec::new(), nulls: Vec::new(), notes: Vec::new(), has_outliers: false }
     }
 
     pub fn text(note: impl Into<String>) -> Self {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiter::{Jiter, JiterError, Peek};
 
 use super::{count, numbers, prevails, share};
-use crate::config::Type;
+use crate::config::{Type, same_name};
 
 /// Deeper values are kept as text.
 const MAX_DEPTH: usize = 12;
@@ -132,7 +132,7 @@ fn object_type(objects: &[&Json]) -> Option<Type> {
     let is_name = |(at, (key, _)): (usize, &(&str, _))| {
         !key.is_empty()
             && key.chars().all(|c| c.is_alphanumeric() || "_-.@$".contains(c))
-            && !members[..at].iter().any(|(other, _)| other.to_lowercase() == key.to_lowercase())
+            && !members[..at].iter().any(|(other, _)| same_name(other, key))
     };
     match members.len() {
         0 => None,

@@ -118,9 +118,5 @@ fn as_struct(values: &[&str], separator: &str, outer: &[&str]) -> Option<Vec<(St
 fn scalar(texts: &[&str], outer: &[&str]) -> Type {
     // One outlier rejects a whole list, so here every element must fit.
     let guess = scalars::guess(texts, Setting { outer, inner: true });
-    if guess.notes.iter().any(|note| note.contains("rejected")) || !guess.nulls.is_empty() {
-        Type::String
-    } else {
-        guess.kind
-    }
+    if guess.has_outliers || !guess.nulls.is_empty() { Type::String } else { guess.kind }
 }

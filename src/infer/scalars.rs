@@ -75,9 +75,12 @@ pub fn if_prevailing(guess: Guess, values: &[&str], mut fits: impl FnMut(&str) -
         }
     }
     Some(match outliers.first() {
-        Some(first) => {
-            guess.note(format!("{} of {} will be rejected, such as {}", outliers.len(), values.len(), example(first)))
-        }
+        Some(first) => Guess { has_outliers: true, ..guess }.note(format!(
+            "{} of {} will be rejected, such as {}",
+            outliers.len(),
+            values.len(),
+            example(first)
+        )),
         None => guess,
     })
 }

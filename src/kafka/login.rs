@@ -22,8 +22,8 @@ use crate::config::{Problem, Settings};
 const EXTENSIONS: &str = "sasl.oauthbearer.extensions";
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-/// Hands a token to one client, and says whether that client is still there and took it.
-type Recipient = Box<dyn Fn(&Token) -> bool + Send>;
+/// Hands a token to one client, and says whether it took it. `None` once the client is gone.
+type Recipient = Box<dyn Fn(&Token) -> Option<bool> + Send>;
 
 pub struct Login {
     issuer: Issuer,
@@ -54,7 +54,7 @@ impl Login {
         let (client, extensions) = (Arc::downgrade(client), self.extensions.clone());
         let recipient = move |token: &Token| {
             let end = token.end.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-            client.upgrade().is_some_and(|client| ffi::set_token(client.as_client(), &token.text, end, &extensions))
+            client.upgrade().map(|client| ffi::set_token(client.as_client(), &token.text, end, &extensions))
         };
         let (token, recipients) = &mut *self.state.lock();
         let token = match token {
@@ -66,7 +66,7 @@ impl Login {
                 first
             }
         };
-        if !recipient(token) {
+        if recipient(token) == Some(false) {
             return Err(Error::NoToken("the last one has expired, or it or an extension is not well formed".into()));
         }
         recipients.push(Box::new(recipient));
@@ -74,7 +74,12 @@ impl Login {
     }
 
     fn fetch(&self) -> Result<Token, Error> {
-        self.runtime.block_on(self.issuer.issue()).map_err(Error::NoToken)
+        match self.runtime.block_on(self.issuer.issue()).map_err(Error::NoToken)? {
+            token if token.end <= SystemTime::now() => {
+                Err(Error::NoToken("by this machine's clock it has expired".into()))
+            }
+            token => Ok(token),
+        }
     }
 }
 
@@ -87,7 +92,7 @@ fn renew(login: &Weak<Login>, mut end: SystemTime) {
             match login.fetch() {
                 Ok(fresh) => {
                     let (token, recipients) = &mut *login.state.lock();
-                    recipients.retain(|recipient| recipient(&fresh));
+                    recipients.retain(|recipient| recipient(&fresh).is_some());
                     break token.insert(fresh).end;
                 }
                 Err(error) => warn!("{error}; trying again"),

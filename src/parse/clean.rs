@@ -7,7 +7,8 @@ use regex::Regex;
 use super::{
     MAX_RECORD, Reason,
     fault::Fault,
-    text::{self, INVISIBLE, one_character},
+    keys::{self, one_character},
+    text::INVISIBLE,
 };
 use crate::config::{CleanStep, NamedStep, Problem, StepTable};
 
@@ -65,7 +66,7 @@ impl Step {
         match (remove, replace, *pad_left, *truncate, with) {
             (Some(characters), None, None, None, None) => Ok(Self::Remove(characters.chars().collect())),
             (None, Some(pattern), None, None, Some(with)) => {
-                let regex = text::regex("replace", ["", pattern, ""], Regex::new)?;
+                let regex = keys::regex("replace", ["", pattern, ""], Regex::new)?;
                 check_groups(&regex, with).map(|()| Self::Replace(regex, with.clone()))
             }
             (None, None, Some(MAX_PADDING..), None, _) => {

@@ -8,6 +8,7 @@ mod columns;
 mod fault;
 mod fields;
 mod json;
+mod keys;
 mod message;
 mod outcome;
 mod records;

@@ -35,10 +35,13 @@ impl Tally {
         self.signs.iter().map(|counts| counts[sign as usize]).sum()
     }
 
-    /// Rejected records over accepted and rejected ones.
+    /// The records that rates are shares of: all but the skipped.
+    pub fn judged(&self) -> u64 {
+        self.accepted + self.rejected_total()
+    }
+
     pub fn error_rate(&self) -> f64 {
-        let rejected = self.rejected_total();
-        rejected as f64 / (self.accepted + rejected).max(1) as f64
+        self.rejected_total() as f64 / self.judged().max(1) as f64
     }
 
     pub fn add(&mut self, other: &Self) {

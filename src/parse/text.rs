@@ -1,6 +1,4 @@
-//! Lines, blanks, null spellings and regexes: what every stage says about text.
-
-use crate::config::Problem;
+//! Lines, blanks and null spellings: what every stage says about text.
 
 pub const INVISIBLE: [char; 5] = ['\u{200b}', '\u{200c}', '\u{200d}', '\u{2060}', '\u{feff}'];
 
@@ -78,31 +76,5 @@ impl Nulls {
 
     pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
         self.spellings.iter().map(String::as_bytes)
-    }
-}
-
-/// Compiles a user's regex between two fixed parts. It is tried alone first, so that errors show only their text.
-pub fn regex<R>(
-    key: &str,
-    [before, pattern, after]: [&str; 3],
-    compile: fn(&str) -> Result<R, regex::Error>,
-) -> Result<R, Problem> {
-    // Under `(?x)` the pattern may end in a comment, which only a line break closes.
-    let wrapped = |gap| compile(&format!("{before}{pattern}{gap}{after}"));
-    compile(pattern)
-        .and_then(|_| wrapped("").or_else(|_| wrapped("\n")))
-        .map_err(|error| Problem::at(key, "this regex is not valid").help(error.to_string()))
-}
-
-/// The one character that a key must hold.
-pub fn one_character(key: &str, text: &str) -> Result<char, Problem> {
-    text.parse().map_err(|_| Problem::at(key, format!("expected one character, found {text:?}")))
-}
-
-/// Refuses the first rule that is broken: its key, whether it is, and what to say.
-pub fn refuse<'a>(rules: impl IntoIterator<Item = (&'a str, bool, &'a str)>) -> Result<(), Problem> {
-    match rules.into_iter().find(|(_, broken, _)| *broken) {
-        Some((key, _, why)) => Err(Problem::at(key, format!("`{key}` {why}"))),
-        None => Ok(()),
     }
 }

@@ -10,7 +10,8 @@ use tracing::{error_span, info};
 
 use super::{
     Counts, Error, Feed, Plan, Replay, Result, Shutdown,
-    guard::{self, Breaker},
+    breaker::Breaker,
+    guard,
     lag::Lag,
     outboxes,
     protocol::{self, Debt},

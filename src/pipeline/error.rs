@@ -1,4 +1,4 @@
-//! The one place that says whether an error is retried or stops the pipeline, and what to do about it.
+//! The one place that says whether an error is retried or stops a running pipeline, and with what remedy.
 
 use crate::{delta, kafka, letters::Damaged, store, telemetry::Dependency};
 

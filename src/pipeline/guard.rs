@@ -5,14 +5,11 @@ use super::{
     protocol::{NO_BATCH, Txns},
 };
 use crate::{
-    config::{ParseSpec, Start},
+    config::Start,
     delta::{Outcome, Table},
     kafka::{Cluster, Offsets, Partition, Topic},
-    parse::Tally,
     store::Store,
 };
-
-const STOP_ABOVE_RECORDS: u64 = 1000;
 
 pub fn check_store(store: &Store) -> Result<()> {
     let honours = store.honours_put_if_absent().map_err(|cause| Error::Unwritable { table: store.name(), cause })?;
@@ -91,28 +88,5 @@ pub fn check_ranges(feed: &Feed, cluster: &Cluster, next: &Offsets) -> Result<()
         Ok(())
     } else {
         Err(Error::OffsetsGone { partitions: gone.join("; "), replay: feed.is_replay() })
-    }
-}
-
-/// `stop_above`. Batches are added up until they are enough to judge.
-#[derive(Default)]
-pub struct Breaker(Tally);
-
-impl Breaker {
-    pub fn check(&mut self, batch: &Tally, limit: f64, spec: &ParseSpec) -> Result<()> {
-        self.0.add(batch);
-        let rejected = self.0.rejected_total();
-        let records = self.0.accepted + rejected;
-        if records < STOP_ABOVE_RECORDS {
-            return Ok(());
-        }
-        let seen = std::mem::take(&mut self.0);
-        match seen.rejected.iter().max_by_key(|(_, count)| **count).filter(|_| seen.error_rate() >= limit) {
-            Some(((reason, column), _)) => {
-                let column = column.map_or(String::new(), |column| format!(" in `{}`", spec.columns[column].name));
-                Err(Error::TooManyErrors { rejected, records, worst: format!("{}{column}", reason.name()) })
-            }
-            None => Ok(()),
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! The one engine behind `run`, `replay`, `dlq discard` and `demo`. Only here do Kafka and the table meet.
+//! The one engine behind `run`, `replay`, `dlq discard` and `demo`. Only here are Kafka and the table changed together.
 //!
 //! `engine` runs one `shift` after another. A shift starts from the positions in the table and lasts until the
 //! partitions change, a position moves or something fails; there is no other way to recover. In a shift, `intake`
@@ -6,6 +6,7 @@
 //! publishes the dead letters (`settle`). `protocol` makes the decisions, and does no I/O.
 
 mod batch;
+mod breaker;
 mod commit;
 mod engine;
 mod error;
@@ -29,7 +30,7 @@ pub use error::Error;
 pub use guard::{check_topic_ids, is_recreated};
 pub use outboxes::unsettled;
 pub use plan::Plan;
-pub use protocol::{Feed, Position, Total};
+pub use protocol::{Feed, Total};
 pub use replay::{Filter, Replay, large_name, reparse, with_letter};
 pub use retry::Shutdown;
 pub use seek::seek;

@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::{Error, Plan, Result};
 use crate::{
+    config::same_name,
     letters::{self, Block, Letter, Record},
     parse::{Parser, Sink},
 };
@@ -20,9 +21,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn selects(&self, letter: &Letter<'_>) -> bool {
-        let allows = |list: &[String], value: &str| {
-            list.is_empty() || list.iter().any(|allowed| allowed.eq_ignore_ascii_case(value))
-        };
+        let allows =
+            |list: &[String], value: &str| list.is_empty() || list.iter().any(|allowed| same_name(allowed, value));
         allows(&self.reasons, letter.reason)
             && allows(&self.columns, letter.column.unwrap_or_default())
             && self.since.is_none_or(|since| letter.rejected_at >= since)

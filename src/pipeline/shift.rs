@@ -50,10 +50,9 @@ pub struct Shift<'s, 'e> {
 impl<'s, 'e> Shift<'s, 'e> {
     pub fn begin(engine: &'s mut Engine<'e>, claim: &'s Claim<'s>) -> Result<Self> {
         guard::pin_starts(&engine.feed, &mut engine.table, &engine.cluster, Start::Earliest)?;
-        let (layout, positions) = (
-            engine.table.layout(&engine.plan.blueprint)?,
-            engine.feed.positions(engine.table.txns(), &claim.partitions),
-        );
+        let layout =
+            engine.table.layout(&engine.plan.blueprint).or_else(|error| engine.table.recover().and(Err(error)))?;
+        let positions = engine.feed.positions(engine.table.txns(), &claim.partitions);
         if let Some(unknown) = claim.partitions.iter().find(|partition| !positions.contains_key(partition)) {
             return Err(crate::kafka::Error::NoSuchTopic(unknown.to_string()).into());
         }

@@ -17,6 +17,7 @@ use super::{
     text::{BOLD, clip, count, plural, visible},
 };
 use crate::{
+    config::same_name,
     input::{Input, Outcome, Outcomes, Place, Rejected},
     parse::Stored,
 };
@@ -72,9 +73,7 @@ impl Comparison {
     }
 
     fn compare_schemas(&mut self, [old, new]: [&[Stored]; 2]) {
-        let find = |columns: &[Stored], name: &str| {
-            columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase())
-        };
+        let find = |columns: &[Stored], name: &str| columns.iter().position(|column| same_name(&column.name, name));
         for (at, Stored { name, kind, .. }) in new.iter().enumerate() {
             let Some(before) = find(old, name) else {
                 self.schema.push(format!("{name} is new ({kind})"));

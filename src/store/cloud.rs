@@ -1,10 +1,6 @@
 //! Clients for S3, Azure and GCS. `storage` options take precedence over the environment.
 
-use std::{
-    str::FromStr,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use object_store::{
@@ -13,7 +9,6 @@ use object_store::{
     azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::GoogleCloudStorageBuilder,
 };
-use regex::{Captures, Regex};
 use tokio::runtime::Handle;
 use url::Url;
 
@@ -99,12 +94,21 @@ fn s3(options: &Settings, runtime: &Handle) -> Result<AmazonS3Builder, Problem> 
 }
 
 fn azure(options: &Settings) -> Result<MicrosoftAzureBuilder, Problem> {
-    let builder = configure(MicrosoftAzureBuilder::from_env(), options.iter(), |b, key, to| b.with_config(key, to))?;
-    Ok(if is_plain(builder.get_config_value(&AzureConfigKey::Endpoint)) {
-        builder.with_allow_http(true)
-    } else {
-        builder
-    })
+    use AzureConfigKey::*;
+    let with_options =
+        |builder| configure(builder, options.iter(), |b: MicrosoftAzureBuilder, k, v| b.with_config(k, v));
+    let (own, mut builder) =
+        (with_options(MicrosoftAzureBuilder::new())?, with_options(MicrosoftAzureBuilder::from_env())?);
+    if [AccessKey, SasKey, Token, ClientSecret, FederatedTokenFile]
+        .iter()
+        .any(|key| own.get_config_value(key).is_some())
+    {
+        // The client would prefer some kinds of credential in the environment to this one.
+        let addresses = [AccountName, Endpoint, ClientId, AuthorityId, AuthorityHost].into_iter();
+        let addresses = addresses.filter_map(|key| Some((key, builder.get_config_value(&key)?)));
+        builder = addresses.fold(own, |own, (key, value)| own.with_config(key, value));
+    }
+    Ok(if is_plain(builder.get_config_value(&Endpoint)) { builder.with_allow_http(true) } else { builder })
 }
 
 /// Whoever writes `http://` has said what they want, and need not say it twice.
@@ -123,30 +127,5 @@ impl CredentialProvider for Account {
             secret_key: found.secret_access_key().to_owned(),
             token: found.session_token().map(str::to_owned),
         }))
-    }
-}
-
-/// An error's text on one line, without the queries of URLs and with only the code and first words of a server's
-/// answer. Both can repeat credentials.
-pub fn brief(error: &impl ToString) -> String {
-    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
-        let answer = r"(?s:(?:<\?xml.*?)?<Error\b.*?<Code>(?<code>[^<]*)</Code>\s*(?:<Message>(?<words>[^<\n]*))?.*)";
-        Regex::new(&format!(r#"{answer}|(?<url>://[^\s?"]*)\?[^\s")]*|\s*\n\s*"#)).expect("a valid regex")
-    });
-    let keep = |found: &Captures<'_>| match (found.name("code"), found.name("url")) {
-        (Some(code), _) => format!("{}: {}", code.as_str(), found.name("words").map_or("", |words| words.as_str())),
-        (_, Some(url)) => url.as_str().to_owned(),
-        _ => " ".to_owned(),
-    };
-    NOISE.replace_all(&error.to_string(), keep).into_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_answer_that_repeats_the_request_is_cut_to_its_reason() {
-        let error = "PUT https://b/k?sig=secret failed:\n <?xml version=\"1.0\"?>\n<Error><Code>Denied</Code>\
-            <Message>No.\nRequestId:1</Message><CanonicalRequest>x-amz-security-token:secret</CanonicalRequest></Error>";
-        assert_eq!(super::brief(&error), "PUT https://b/k failed: Denied: No.");
     }
 }

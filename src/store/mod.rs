@@ -1,13 +1,14 @@
 //! The place where a table lives. Calls block, and must come from threads outside the async runtime.
 
+mod brief;
 mod cloud;
 mod local;
 mod upload;
 
 use std::{fs, iter, path::PathBuf, sync::Arc, time::Duration};
 
+pub use brief::brief;
 use bytes::Bytes;
-pub use cloud::brief;
 use futures::{StreamExt, TryStreamExt, stream};
 use local::SyncedFolder;
 pub use object_store::{Error, ObjectMeta, Result};

@@ -156,7 +156,7 @@ impl Metrics {
             ),
             dropped: counter(
                 "dropped_batches_total",
-                "Batches dropped and read again because a position in the table had moved.",
+                "Batches dropped and read again because the table had changed under them.",
             ),
             rebalances: counter("rebalances_total", "Changes in this instance's partitions."),
             unsettled: gauge(

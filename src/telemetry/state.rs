@@ -75,7 +75,7 @@ impl Metrics {
         if self.alerts.with_label_values(&[Alert::Stopped.name()]).get() == 1 {
             Some("stopped".into())
         } else if self.running.get() == 0 {
-            Some("not running".into())
+            Some("it is not running".into())
         } else {
             self.outage().map(|dependency| format!("{} is failing", dependency.in_words()))
         }

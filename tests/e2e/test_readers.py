@@ -13,6 +13,7 @@ import pyarrow.compute
 import pytest
 import run as cases
 import workloads
+from pyarrow import parquet
 from rig import ROOT, outcomes
 
 CASES = [
@@ -173,3 +174,31 @@ def test_the_benchmarks_workloads_give_the_right_answers(tmp_path, name):
     column = {"orders": "qty", "logs": "millis", "addresses": "id", "taxi": "taxi_id"}[name]
     sums = [one["row"][column] for one in found if "row" in one]
     assert (len(sums), sum(sums), len(found) - len(sums)) == (truth["rows"], truth["sum"], truth["rejected"])
+
+
+@pytest.mark.parametrize("version", [None, "1.0.0"])
+def test_large_varied_columns_read_back_in_each_encoding(make_rig, spark, version):
+    columns = ", ".join(
+        f'{{ name = "{name}", type = "{kind}" }}' for name, kind in [("n", "bigint"), ("id", "string"), ("s", "string")]
+    )
+    properties = {"delta.targetFileSize": "4000000"} | ({"delta.parquet.format.version": version} if version else {})
+    rig = make_rig(
+        parse=f'records = "lines"\ncolumns = [{columns}]', table={"properties": properties, "commit_every": "9s"}
+    )
+    draw = rig.random.getrandbits
+    rows = sorted(
+        (draw(64) - 2**63, f"customer-{draw(24):x}", f"{draw(24):x}é" if n % 9 else None) for n in range(800_000)
+    )
+    lines = [f"{n},{key},{text or ''}" for n, key, text in rows]
+    rig.send_raw(*("\n".join(lines[at : at + 10_000]) for at in range(0, len(lines), 10_000)))
+    rig.drain()
+    files = [parquet.read_metadata(path) for path in rig.table.glob("*.parquet")]
+    groups = [file.row_group(at) for file in files for at in range(file.num_row_groups)]
+    used = {name for group in groups for at in range(3) for name in group.column(at).encodings if "DELTA" in name}
+    assert used == (set() if version else {"DELTA_BINARY_PACKED", "DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"})
+    for table in (
+        rig.delta().to_pyarrow_table(engine="datafusion"),
+        spark.read.format("delta").load(str(rig.table)).toArrow(),
+        chdb.query(f"select * from deltaLakeLocal('{rig.table}')", "ArrowTable"),
+    ):
+        assert sorted(zip(*table.to_pydict().values(), strict=True)) == rows

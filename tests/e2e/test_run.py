@@ -214,7 +214,7 @@ def test_one_pipeline_that_stops_leaves_the_others_running(rig):
     instance = rig.start("run", broken)
     rig.send(100)
     rig.caught_up()
-    assert instance.get("/readyz") == (503, f"{rig.name}: ready\nbroken: not running\n")
+    assert instance.get("/readyz") == (503, f"{rig.name}: ready\nbroken: stopped\n")
     instance.stop(expect=1)
     rig.audit()
 

@@ -84,7 +84,7 @@ def test_a_commit_that_another_writer_overwrote(rig):
 
 def test_tables_whose_rules_cannot_be_kept(rig):
     rig.drain()
-    rig.delta().alter.set_table_properties({"delta.setTransactionRetentionDuration": "interval 1 days"}, False)
+    rig.delta().alter.set_table_properties({"delta.setTransactionRetentionDuration": "1 day"}, False)
     assert "delta.setTransactionRetentionDuration" in rig.drain(expect=1).stderr
     shutil.rmtree(rig.table)
     rig.drain()

@@ -118,7 +118,11 @@ def test_aws_credentials_come_from_the_environment_or_a_profile(make_rig, minio)
     files = {"AWS_SHARED_CREDENTIALS_FILE": f"{rig.folder}/credentials", "AWS_CONFIG_FILE": f"{rig.folder}/config"}
     keys = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": minio.secret}
     address = {"AWS_ENDPOINT_URL": options["endpoint"], "AWS_REGION": "us-east-1"}
-    for storage, env in [({}, keys | address), ({}, files | {"AWS_PROFILE": "etl"}), ({"profile": "etl"}, files)]:
+    for storage, env in [
+        ({}, keys | address),
+        ({}, files | {"AWS_PROFILE": "etl"}),
+        ({"profile": "etl"}, files | keys | {"AWS_ACCESS_KEY_ID": "other"}),
+    ]:
         rig.send(30)
         rig.drain(file=rig.write("chain", table={"storage": storage}), env=env)
     rig.audit()

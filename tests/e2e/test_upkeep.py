@@ -10,6 +10,7 @@ import time
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from pyarrow import parquet
 from rig import STRICT, wait_for
 
 DAY = 86_400
@@ -156,3 +157,22 @@ def test_ten_thousand_partition_values_in_one_batch(make_rig):
     wait_for(lambda: instance.metric("rows_total") == 10_000, 180)
     assert instance.peak_mib() < 400
     assert len(rig.audit()[0]) == 10_000
+
+
+@pytest.mark.parametrize("spelling", ["90 days", "INTERVAL 12 WEEKS 6 DAYS", "for ages"])
+def test_a_long_retention_is_kept_however_it_is_spelled(make_rig, spelling):
+    rig = make_rig(table=EVERY_12)
+    load(rig, 11)
+    commit = rig.table / f"_delta_log/{13:020}.json"
+    commit.write_text(
+        re.sub(
+            r'"deletionTimestamp":\d+', f'"deletionTimestamp":{int(time.time() - 8 * DAY) * 1000}', commit.read_text()
+        )
+    )
+    rig.delta().alter.set_table_properties({"delta.deletedFileRetentionDuration": spelling}, False)
+    age(8, *rig.table.rglob("*"))
+    before = stored(rig)
+    load(rig, 10)
+    assert stored(rig) >= before
+    checkpoint = parquet.read_table(rig.table / f"_delta_log/{24:020}.checkpoint.parquet")
+    assert len(checkpoint["remove"].drop_null()) == 11

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use delta_kernel::{checkpoint::LastCheckpointHintStats, engine::arrow_data::EngineDataArrowExt};
+use delta_kernel::{SnapshotRef, checkpoint::LastCheckpointHintStats, engine::arrow_data::EngineDataArrowExt};
 use parquet::{
     arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
     basic::Compression,
     file::properties::WriterProperties,
 };
+use serde_json::json;
 
+use super::FILE_RETENTION;
 use crate::delta::{Result, Table, features, log::checkpoint_name};
 
 const ROW_GROUP_BYTES: usize = 8 << 20;
@@ -18,7 +20,7 @@ impl Table {
     pub fn checkpoint(&mut self) -> Result<()> {
         // A feature that we do not know may have actions that would be left out.
         features::refuse_rules_in_use(&self.snapshot)?;
-        let checkpoint = self.snapshot.clone().create_checkpoint_writer(&*self.engine)?;
+        let checkpoint = self.with_plain_retention()?.create_checkpoint_writer(&*self.engine)?;
         let actions = checkpoint.checkpoint_data(&*self.engine)?;
         let (state, name, mut file) = (actions.state(), checkpoint_name(self.version()), None);
         for batch in actions {
@@ -44,6 +46,14 @@ impl Table {
         let hint = LastCheckpointHintStats::from_reconciliation_state(state, writer.bytes_written() as u64, 0)?;
         checkpoint.finalize(&*self.engine, &hint)?;
         self.adopt_checkpoint(self.version())
+    }
+
+    /// The snapshot with its retention spelled so that the kernel keeps removals for as long as the table asks.
+    fn with_plain_retention(&self) -> Result<SnapshotRef> {
+        let mut metadata = json!(self.snapshot.table_configuration().metadata());
+        metadata["configuration"][FILE_RETENTION] =
+            json!(format!("interval {} seconds", self.file_retention().as_secs()));
+        features::under(&self.snapshot, Some(features::action(metadata)?), None)
     }
 }
 

@@ -63,7 +63,7 @@ impl Table {
     /// Deletes what precedes the newest checkpoint that is past the log's retention.
     fn clean_log(&self, now: DateTime<Utc>, cancelled: Cancelled<'_>) -> Result<u64> {
         let Some(in_use) = self.snapshot.log_segment().checkpoint_version else { return Ok(0) };
-        if self.snapshot.table_properties().enable_expired_log_cleanup == Some(false) {
+        if self.property("delta.enableExpiredLogCleanup").is_some_and(|on| !on.eq_ignore_ascii_case("true")) {
             return Ok(0);
         }
         let (cutoff, mut expired, mut first_young) = (before(now, self.log_retention()), Vec::new(), u64::MAX);
@@ -86,6 +86,7 @@ impl Table {
         names.try_fold(0, |count, (_, name)| Ok(self.store.delete(name).map(|()| count + 1)?))
     }
 
+    /// Lends each live file.
     pub(super) fn for_each_file(&self, stats: StatsOptions, mut take: impl FnMut(ScanFile)) -> Result<()> {
         let scan = self.snapshot.clone().scan_builder().with_stats(stats).without_row_transforms().build()?;
         for files in scan.scan_metadata(&*self.engine)? {

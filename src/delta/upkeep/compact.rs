@@ -57,8 +57,7 @@ pub struct Compacted {
 impl Compaction {
     /// `None` for a table whose files must stay as they are.
     pub fn plan(table: &mut Table, blueprint: &Blueprint) -> Result<Option<Self>> {
-        let features = features::of(&table.snapshot);
-        if features.contains(features::ROW_TRACKING) || features.contains(features::CLUSTERING) {
+        if features::tracks_rows_or_clusters(&table.snapshot) {
             return Ok(None);
         }
         let Some(mut layout) = table.whole_layout(blueprint)? else { return Ok(None) };

@@ -7,7 +7,7 @@ use crate::{
     parse::{
         Reason,
         fault::Fault,
-        text,
+        keys,
         values::{Node, Value},
     },
 };
@@ -65,7 +65,7 @@ impl Checks {
         let matches = column
             .matches
             .as_ref()
-            .map(|pattern| text::regex("matches", [r"\A(?:", pattern, r")\z"], Regex::new))
+            .map(|pattern| keys::regex("matches", [r"\A(?:", pattern, r")\z"], Regex::new))
             .transpose()?;
         let sorted = |list: &Vec<Literal>| {
             let mut list =

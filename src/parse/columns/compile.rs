@@ -8,12 +8,13 @@ use super::{
     source::Source,
 };
 use crate::{
-    config::{BareWords, ColumnSpec, Format, OnError, ParseSpec, Problem, Type},
+    config::{BareWords, ColumnSpec, Format, OnError, ParseSpec, Problem, Type, same_name},
     parse::{
         Destination,
         clean::Cleaner,
         fields::{Dialect, Wanted},
-        text::{Nulls, refuse},
+        keys::refuse,
+        text::Nulls,
         values::{Builder, Node, Separators, Zone},
     },
 };
@@ -100,8 +101,7 @@ impl Compiler<'_> {
             greedy: own.greedy,
             plain: !own.greedy && !own.json && checks.is_none() && own.clean.is_empty() && shared.is_empty(),
             required: own.required
-                || !own.drop
-                    && self.destination.not_null.iter().any(|name| name.to_lowercase() == own.name.to_lowercase()),
+                || !own.drop && self.destination.not_null.iter().any(|name| same_name(name, &own.name)),
             source,
             nulls,
             node,
@@ -136,9 +136,7 @@ impl Compiler<'_> {
 
     fn mark_partitions(&self, own: &ColumnSpec, node: &mut Node) {
         let mark = |name: &str, node: &mut Node| match node {
-            Node::Scalar(scalar)
-                if self.destination.partition_by.iter().any(|by| by.to_lowercase() == name.to_lowercase()) =>
-            {
+            Node::Scalar(scalar) if self.destination.partition_by.iter().any(|by| same_name(by, name)) => {
                 scalar.partition(name)
             }
             _ => (),

@@ -10,7 +10,7 @@ use arrow::{
 
 use crate::{
     config::{ColumnSpec, Problem, Type},
-    parse::{text::refuse, values::Builder},
+    parse::{keys::refuse, values::Builder},
 };
 
 /// A column as the table has it.

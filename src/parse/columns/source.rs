@@ -4,7 +4,7 @@ use chrono::Utc;
 
 use super::Record;
 use crate::{
-    config::{ColumnSpec, ParseSpec, Problem, Type},
+    config::{ColumnSpec, ParseSpec, Problem, Type, same_name},
     parse::{
         Reason,
         fault::Fault,
@@ -94,7 +94,7 @@ impl Source {
                 .map(|target| Self::Instant(clock, target, zone))
                 .ok_or_else(|| needs("a date or a timestamp"))
         };
-        let find = |name: &String| earlier.iter().position(|column| column.name.to_lowercase() == name.to_lowercase());
+        let find = |name: &String| earlier.iter().position(|column| same_name(&column.name, name));
         let binary = own.kind == Type::Binary;
         if let Some(columns) = from.iter().map(find).collect::<Option<Vec<_>>>().filter(|columns| !columns.is_empty()) {
             let (first, source) = (columns[0], &earlier[columns[0]]);

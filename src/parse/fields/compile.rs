@@ -3,10 +3,7 @@
 use super::{Dialect, Needle, Shape, Splitter, delimited::Delimited, pairs::KeyValue, pattern::Pattern};
 use crate::{
     config::{ColumnSpec, ExtraFields, Format, ParseSpec, Problem},
-    parse::{
-        json::Paths,
-        text::{Nulls, refuse},
-    },
+    parse::{json::Paths, keys::refuse, text::Nulls},
 };
 
 /// A field that one or more columns read.

@@ -3,7 +3,7 @@
 use super::Needle;
 use crate::{
     config::{ParseSpec, Problem},
-    parse::text::one_character,
+    parse::keys::one_character,
 };
 
 #[derive(Debug, Clone)]

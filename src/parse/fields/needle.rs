@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
-use crate::{config::Problem, parse::text};
+use crate::{config::Problem, parse::keys};
 
 #[derive(Debug, Clone)]
 pub enum Needle {
@@ -25,13 +25,13 @@ impl Needle {
 
     pub fn pattern(key: &str, pattern: &str) -> Result<Self, Problem> {
         // Checked as a text regex, which cannot match half a character.
-        if text::regex(key, ["", pattern, ""], regex::Regex::new)?.is_match("") {
+        if keys::regex(key, ["", pattern, ""], regex::Regex::new)?.is_match("") {
             return Err(Problem::at(key, "this regex matches empty text")
                 .help("a delimiter needs at least one character: use + for *"));
         }
         Ok(Self::Pattern {
-            anywhere: text::regex(key, ["", pattern, ""], Regex::new)?.into(),
-            here: text::regex(key, [r"\A(?:", pattern, ")"], Regex::new)?.into(),
+            anywhere: keys::regex(key, ["", pattern, ""], Regex::new)?.into(),
+            here: keys::regex(key, [r"\A(?:", pattern, ")"], Regex::new)?.into(),
         })
     }
 

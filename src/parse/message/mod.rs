@@ -8,11 +8,7 @@ pub use charset::{Charset, Decoded, Transcoder};
 pub use envelope::{Envelope, Unwrapper};
 use unpack::Unpacker;
 
-use super::{
-    Reason,
-    fault::Fault,
-    text::{is_blank, refuse},
-};
+use super::{Reason, fault::Fault, keys::refuse, text::is_blank};
 use crate::config::{ParseSpec, Problem};
 
 #[derive(Debug, Clone)]

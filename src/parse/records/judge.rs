@@ -12,8 +12,9 @@ use crate::{
         columns::{Columns, Record, Refusal},
         fault::Fault,
         fields::{Dialect, Fields, Form, Reach, Scan, Splitter, Wanted},
+        keys,
         message::{Charset, Decoded, Envelope, undecodable},
-        text::{self, line_end},
+        text::line_end,
     },
 };
 
@@ -98,7 +99,7 @@ impl Judge {
             fields: Fields::new(wanted.len()),
             names: Names::new(spec, wanted),
             heading: None,
-            keep: spec.keep.as_ref().map(|pattern| text::regex("keep", ["", pattern, ""], Regex::new)).transpose()?,
+            keep: spec.keep.as_ref().map(|pattern| keys::regex("keep", ["", pattern, ""], Regex::new)).transpose()?,
             dialect,
             columns,
         })

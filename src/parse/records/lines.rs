@@ -14,8 +14,9 @@ use crate::{
         Excerpt, MAX_RECORD, Reason, Sink, Skip,
         fault::Fault,
         fields::Reach,
+        keys::{self, refuse},
         message::Decoded,
-        text::{self, after_break, is_blank, line_end, lines, refuse},
+        text::{after_break, is_blank, line_end, lines},
     },
 };
 
@@ -56,7 +57,7 @@ impl Lines {
             ),
         ])?;
         let record_start =
-            spec.record_start.as_ref().map(|pattern| text::regex("record_start", [r"\A(?:", pattern, ")"], Regex::new));
+            spec.record_start.as_ref().map(|pattern| keys::regex("record_start", [r"\A(?:", pattern, ")"], Regex::new));
         Ok(Self {
             record_start: record_start.transpose()?,
             max_lines,

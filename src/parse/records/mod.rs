@@ -13,8 +13,9 @@ use super::{
     Excerpt, MAX_RECORD, Origin, Rejection, Sign, Sink, Skip, Tally,
     fault::Fault,
     fields::Reach,
+    keys::refuse,
     message::{Decoded, Envelope},
-    text::{is_blank, line_end, refuse},
+    text::{is_blank, line_end},
 };
 use crate::config::{ParseSpec, Problem, Records};
 

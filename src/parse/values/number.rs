@@ -3,7 +3,7 @@
 use super::Invalid;
 use crate::{
     config::{ColumnSpec, Problem},
-    parse::text::one_character,
+    parse::keys::one_character,
 };
 
 const NOT_A_NUMBER: Invalid = "is not a number";

@@ -1,4 +1,4 @@
-//! The one converter for each scalar type. Every format and every nested value comes through here.
+//! The one converter for each scalar type. Every format and nested value comes through here, but for JSON doubles.
 
 use std::{cmp::Ordering, convert::identity};
 

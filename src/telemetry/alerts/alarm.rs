@@ -17,12 +17,12 @@ pub enum Evidence {
 }
 
 impl Evidence {
-    /// One bad record in the first hundred is no sign of a bad feed. So the count must also be one that a feed at half
-    /// the threshold would hardly ever show, which matters only below 18. `config/prometheus-rules.yml` does the same.
+    /// One bad record in the first hundred is no sign of a bad feed. So unless all are bad, the count must also be one
+    /// that a feed at half the threshold would hardly ever show. `config/prometheus-rules.yml` does the same.
     pub fn of_rate(count: u64, records: u64, threshold: f64) -> Self {
         let (count, allowed) = (count as f64, threshold * records as f64);
         match count > allowed {
-            true if count >= 1.0 + 4.0 * allowed.sqrt() => Self::Bad,
+            true if count >= records as f64 || count >= 1.0 + 4.0 * allowed.sqrt() => Self::Bad,
             true => Self::Doubtful,
             false if count > CLEARLY_BELOW * allowed => Self::Fair,
             false => Self::Good,
@@ -93,6 +93,6 @@ mod tests {
     fn few_records_need_a_higher_rate_unless_the_threshold_is_zero() {
         let fires = |count, records, threshold| Evidence::of_rate(count, records, threshold) == Evidence::Bad;
         assert!(!fires(1, 100, 0.001) && !fires(3, 2000, 0.001) && !fires(0, 0, 0.0) && !fires(100, 100_000, 0.001));
-        assert!(fires(2, 2, 0.001) && fires(5, 100, 0.001) && fires(101, 100_000, 0.001) && fires(1, 1 << 40, 0.0));
+        assert!(fires(1, 1, 0.05) && fires(5, 100, 0.001) && fires(101, 100_000, 0.001) && fires(1, 1 << 40, 0.0));
     }
 }

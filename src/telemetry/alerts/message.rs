@@ -9,7 +9,6 @@ use super::{Alert, alarm::News};
 use crate::{
     config::Pipeline,
     parse::{Sign, Tally},
-    telemetry::Dependency,
 };
 
 const MOST_CAUSES: usize = 3;
@@ -29,7 +28,7 @@ impl Author {
     }
 
     pub fn rate(&self, alert: Alert, news: News, count: u64, threshold: f64, tally: &Tally) -> String {
-        let (records, window) = (tally.accepted + tally.rejected_total(), format_duration(self.window));
+        let (records, window) = (tally.judged(), format_duration(self.window));
         let (name, counted) = match alert {
             Alert::ErrorRate => ("error rate", "rejected"),
             _ => ("warning rate", "values kept or nulled by on_error"),
@@ -62,12 +61,12 @@ impl Author {
         format!("{}\n{}", lines.join("\n"), suggest(&next))
     }
 
-    pub fn stalled(&self, news: News, stall: Duration, lag: i64, outage: Option<Dependency>) -> String {
+    pub fn stalled(&self, news: News, stall: Duration, lag: i64, trouble: Option<String>) -> String {
         if news == News::Resolved {
             return format!("{} {} is no longer stalled.", heading(news), self.pipeline);
         }
         let stall = format_duration(Duration::from_secs(stall.as_secs()));
-        let cause = outage.map_or(String::new(), |dependency| format!(", and {} is failing", dependency.in_words()));
+        let cause = trouble.map_or(String::new(), |trouble| format!(", and {trouble}"));
         let next = suggest(&format!("status {}", self.file));
         format!(
             "{} {} has committed nothing for {stall}.\nIts lag is {lag} messages{cause}.\n{next}",

@@ -132,7 +132,7 @@ impl Judge {
 
     fn judge_rates(&mut self, now: Instant) {
         let tally = self.window.total(now);
-        let records = tally.accepted + tally.rejected_total();
+        let records = tally.judged();
         let warnings = tally.signs_total(Sign::Warned) + tally.signs_total(Sign::Nulled);
         for (alert, count, threshold) in [
             (Alert::ErrorRate, tally.rejected_total(), self.spec.error_rate),
@@ -146,9 +146,9 @@ impl Judge {
     }
 
     fn judge_progress(&mut self, now: Instant) {
-        // While Kafka is away, the lag is not known.
-        let (lag, outage) = (self.metrics.total_lag(), self.metrics.outage());
-        if lag == 0 && outage.is_none() {
+        // While Kafka is away or the group has not answered, the lag is not known.
+        let (lag, outage, trouble) = (self.metrics.total_lag(), self.metrics.outage(), self.metrics.why_not_ready());
+        if lag == 0 && trouble.is_none() {
             self.last_progress = now;
         }
         let stall = now - self.last_progress;
@@ -158,7 +158,7 @@ impl Judge {
         self.metrics.set_hung(now - self.last_excuse > HUNG_AFTER);
         let evidence = if stall > self.longest_stall { Evidence::Bad } else { Evidence::Good };
         if let Some(news) = self.alarms[Alert::Stalled as usize].update(now, evidence, Duration::ZERO) {
-            self.announce(Alert::Stalled, news, self.author.stalled(news, stall, lag, outage));
+            self.announce(Alert::Stalled, news, self.author.stalled(news, stall, lag, trouble));
         }
     }
 

@@ -9,7 +9,7 @@ use regex::bytes::{CaptureLocations, Regex};
 use super::{Field, Fields, Form, Scan, Wanted};
 use crate::{
     config::Problem,
-    parse::{Reason, fault::Fault, text},
+    parse::{Reason, fault::Fault, keys},
 };
 
 #[derive(Debug, Clone)]
@@ -25,8 +25,8 @@ pub struct Pattern {
 impl Pattern {
     pub fn compile(pattern: &str, wanted: &[Wanted]) -> Result<Self, Problem> {
         // Checked as a text regex, whose groups cannot hold half a character.
-        text::regex("pattern", ["", pattern, ""], regex::Regex::new)?;
-        let regex = text::regex("pattern", [r"\A(?s:", pattern, r")\z"], Regex::new)?;
+        keys::regex("pattern", ["", pattern, ""], regex::Regex::new)?;
+        let regex = keys::regex("pattern", [r"\A(?s:", pattern, r")\z"], Regex::new)?;
         let group = |field: &Wanted| {
             regex.capture_names().position(|name| name == Some(&field.name)).ok_or_else(|| {
                 Problem::at(
