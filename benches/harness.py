@@ -106,15 +106,17 @@ class Service:
 
 
 def count_letters(brokers: str, topic: str) -> int:
-    consumer = Consumer({"bootstrap.servers": brokers, "group.id": "count", "enable.partition.eof": True})
+    settings = {"group.id": "count", "enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
+    consumer = Consumer({"bootstrap.servers": brokers} | settings)
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
-    count = 0
-    while (message := consumer.poll(60)) is not None and not (error := message.error()):
-        count += 1
-    consumer.close()
-    if message is None or error is None or error.code() != KafkaError._PARTITION_EOF:
-        sys.exit(f"cannot read {topic} to its end")
-    return count
+    count, deadline = 0, time.monotonic() + 600
+    while time.monotonic() < deadline:
+        for message in consumer.consume(10_000, 0.05):
+            if (error := message.error()) and error.code() == KafkaError._PARTITION_EOF:
+                consumer.close()
+                return count
+            count += 1
+    sys.exit(f"cannot read {topic} to its end")
 
 
 def verify(table: DeltaTable, column: str, letters: float, truth: dict[str, int]) -> int:

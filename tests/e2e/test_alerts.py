@@ -102,6 +102,7 @@ def test_lag_without_commits_alerts_and_resolves(make_rig, hook):
     rig = make_rig(alerts={"window": "3s", "webhook": hook.url})
     flag = rig.folder / "down"
     instance = rig.start(failpoints=f"store=return(fail-while:{flag})").ready()
+    rig.commit()
     flag.touch()
     rig.send(30, bad=0)
     assert "Its lag is 30 messages, and the store is failing" in hook.next(1)
