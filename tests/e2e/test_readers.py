@@ -4,11 +4,11 @@ import base64
 import json
 import struct
 import subprocess
+import sys
 import tomllib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
-import chdb
 import pyarrow.compute
 import pytest
 import run as cases
@@ -22,6 +22,13 @@ CASES = [
     for case in tomllib.loads(path.read_text())["case"]
     if "expect" in case
 ]
+
+
+def by_clickhouse(rig):
+    """In a process of its own, since importing it blocks signals for every later child."""
+    script = "import chdb, sys; sys.stdout.buffer.write(chdb.query(sys.argv[1], 'Arrow').bytes())"
+    query = f"select * from deltaLakeLocal('{rig.table}')"
+    return pyarrow.ipc.open_file(subprocess.check_output([sys.executable, "-c", script, query])).read_all()
 
 
 def spelled(value, kind):
@@ -106,13 +113,12 @@ def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and
         assert {rig.operations()[-1]} == operations
         assert bool(list(rig.table.glob("_delta_log/*.checkpoint.parquet"))) == (rounds == 3)
         expected = [one["row"] | {"off": at} for at, one in enumerate(outcomes(rig.file, "-", input="\n".join(sent)))]
-        clickhouse = f"select * from deltaLakeLocal('{rig.table}')"
         by_spark = spark.read.format("delta").load(str(rig.table))
         schema = rig.delta().to_pyarrow_table(engine="datafusion").schema
         for reader, table in {
             "deltalake": rig.delta().to_pyarrow_table(engine="datafusion"),
             "spark": by_spark.toArrow(),
-            "clickhouse": chdb.query(clickhouse, "ArrowTable"),
+            "clickhouse": by_clickhouse(rig),
         }.items():
             rows = sorted(table.cast(schema).to_pylist(), key=lambda row: row["off"])
             found = [{field.name: spelled(row[field.name], field.type) for field in schema} for row in rows]
@@ -199,6 +205,6 @@ def test_large_varied_columns_read_back_in_each_encoding(make_rig, spark, versio
     for table in (
         rig.delta().to_pyarrow_table(engine="datafusion"),
         spark.read.format("delta").load(str(rig.table)).toArrow(),
-        chdb.query(f"select * from deltaLakeLocal('{rig.table}')", "ArrowTable"),
+        by_clickhouse(rig),
     ):
         assert sorted(zip(*table.to_pydict().values(), strict=True)) == rows
