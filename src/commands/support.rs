@@ -30,7 +30,8 @@ const GRACE: Duration = Duration::from_secs(25);
 /// It serves only the store, HTTP and signals. Parsing and encoding have threads of their own.
 pub fn runtime() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        // Blocking threads are woken in turn, so by default all of a burst's would live on, each with a heap that fills.
+        // Blocking threads are woken in turn, so by default all of a burst's would live on, each with a heap that
+        // fills.
         let brief = Duration::from_millis(20);
         Builder::new_multi_thread()
             .worker_threads(2)

@@ -40,7 +40,8 @@ pub enum Outcome {
 }
 
 impl Table {
-    /// Refreshes, asks `attempt` to commit, and does both again after a lost race. Returns its answer and the races lost.
+    /// Refreshes, asks `attempt` to commit, and does both again after a lost race. Returns its answer and the races
+    /// lost.
     pub fn until_won<T, E: From<Error>>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Result<(Outcome, T), E>,

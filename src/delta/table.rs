@@ -179,7 +179,8 @@ impl Table {
         Ok(self.store.sync_folder(log::FOLDER)?)
     }
 
-    /// After an error. Row tracking and clustering read the log, of which the part that we know may have been cleaned up.
+    /// After an error. Row tracking and clustering read the log, of which the part that we know may have been cleaned
+    /// up.
     pub fn recover(&mut self) -> Result<()> {
         if features::tracks_rows_or_clusters(&self.snapshot) { self.reload(false) } else { Ok(()) }
     }

@@ -161,7 +161,8 @@ impl MultipartUpload for Unfinished {
         let (file, mut at) = (self.file.clone(), self.length);
         self.length += data.content_length() as u64;
         if at / WRITE_BACK_BYTES < self.length / WRITE_BACK_BYTES {
-            // So that little is left for the last sync. It opens the file anew, since each handle hears of an error once.
+            // So that little is left for the last sync. It opens the file anew, since each handle hears of an error
+            // once.
             let path = self.folder.files.path_to_filesystem(&self.hidden);
             tokio::spawn(sync(path.into_iter().collect()));
         }
