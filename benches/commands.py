@@ -10,7 +10,7 @@ from pathlib import Path
 import workloads
 from confluent_kafka import Producer
 from deltalake import DeltaTable
-from harness import BINARY, HERE, Figures, Service, create_topic, drain, kafka, print_table, timed, verify
+from harness import BINARY, HERE, Figures, Service, create_topic, drain, kafka, print_table, timed, variables, verify
 from job import cpu_seconds
 from shapes import SHAPES, TYPES, Shape, columns
 
@@ -80,13 +80,7 @@ def freshness_and_idling(brokers: str, folder: Path) -> None:
     create_topic(brokers, "fresh", PARTITIONS)
     messages: list[bytes] = []
     workloads.generate("orders", RATE, lambda _, message: messages.append(message))
-    env = {
-        "PIPELINE": "fresh",
-        "BROKERS": brokers,
-        "TOPIC": "fresh",
-        "TABLE": str(folder / "fresh"),
-        "COMMIT_EVERY": "1s",
-    }
+    env = variables("fresh", brokers, folder) | {"COMMIT_EVERY": "1s"}
     producer, sent = Producer({"bootstrap.servers": brokers, "compression.type": "lz4"}), []
     commits: list[tuple[float, int]] = []
     with Service(HERE / "orders.toml", env) as service:

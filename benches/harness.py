@@ -45,6 +45,11 @@ def create_topic(brokers: str, topic: str, partitions: int) -> None:
     admin.create_topics([NewTopic(topic, partitions, 1, config={"max.message.bytes": "8000000"})])[topic].result(60)
 
 
+def variables(name: str, brokers: str, folder: Path) -> dict[str, str]:
+    """For a workload's pipeline file: one name for the pipeline, its topic and its table."""
+    return {"PIPELINE": name, "BROKERS": brokers, "TOPIC": name, "TABLE": str(folder / name)}
+
+
 def status_mib(pid: int, key: str) -> float:
     _, _, rest = Path(f"/proc/{pid}/status").read_text().partition(f"{key}:")
     return int(rest.split()[0]) / 1024 if rest else 0

@@ -13,20 +13,14 @@ from pathlib import Path
 import workloads
 from confluent_kafka import Producer
 from deltalake import DeltaTable
-from harness import HERE, Service, count_letters, create_topic, drain, kafka, print_table, status_mib, verify
+from harness import HERE, Service, count_letters, create_topic, drain, kafka, print_table, status_mib, variables, verify
 
 FILE = HERE / "orders.toml"
 
 
 def soak(brokers: str, folder: Path, commits: int) -> None:
     create_topic(brokers, "soak", 4)
-    env = {
-        "PIPELINE": "soak",
-        "BROKERS": brokers,
-        "TOPIC": "soak",
-        "TABLE": str(folder / "soak"),
-        "COMMIT_EVERY": "10ms",
-    }
+    env = variables("soak", brokers, folder) | {"COMMIT_EVERY": "10ms"}
     producer, rng = Producer({"bootstrap.servers": brokers, "linger.ms": 1}), random.Random(1)
     truth, sent = {"rows": 0, "sum": 0, "rejected": 0}, 0
     # The commits, the seconds that they took, and the memory, now and then.
@@ -70,7 +64,7 @@ def soak(brokers: str, folder: Path, commits: int) -> None:
 def many_files(brokers: str, folder: Path, files: int) -> None:
     """The files are empty, but named and dated so that upkeep must weigh each."""
     table = folder / "large"
-    env = {"PIPELINE": "large", "BROKERS": brokers, "TOPIC": "large", "TABLE": str(table)}
+    env = variables("large", brokers, folder)
     workloads.produce("orders", 1000, brokers, "large", bad_share=0)
     drain(FILE, env)
     actions = map(json.loads, (table / f"_delta_log/{2:020}.json").read_text().splitlines())
