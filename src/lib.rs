@@ -4,6 +4,7 @@
 //! A module imports only from those above it in this list.
 
 mod aws;
+mod background;
 mod budget;
 mod failpoint;
 

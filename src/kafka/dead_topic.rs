@@ -16,6 +16,7 @@ use rdkafka::{
 use tracing::{info, warn};
 
 use super::{Cluster, Error, Offsets, Resource, cluster::PATIENCE, context::Observer, partition_list, while_trying};
+use crate::background;
 
 /// Kafka's default limit on a message.
 pub(super) const USUAL_LARGEST: usize = 1_048_588;
@@ -46,7 +47,7 @@ impl Drop for Admin {
     fn drop(&mut self) {
         // The client waits up to 100 ms for its thread, which no one else needs to.
         let client = self.0.take();
-        thread::spawn(move || drop(client));
+        background::spawn(move || drop(client));
     }
 }
 

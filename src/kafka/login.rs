@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tracing::{Span, warn};
+use tracing::warn;
 
 use super::{
     Error,
@@ -17,7 +17,10 @@ use super::{
     ffi,
     tokens::{Issuer, Token},
 };
-use crate::config::{Problem, Settings};
+use crate::{
+    background,
+    config::{Problem, Settings},
+};
 
 const EXTENSIONS: &str = "sasl.oauthbearer.extensions";
 const RETRY_AFTER: Duration = Duration::from_secs(2);
@@ -60,9 +63,9 @@ impl Login {
         let token = match token {
             Some(token) => token,
             none => {
-                let (first, login, span) = (none.insert(self.fetch()?), Arc::downgrade(self), Span::current());
+                let (first, login) = (none.insert(self.fetch()?), Arc::downgrade(self));
                 let end = first.end;
-                thread::spawn(move || span.in_scope(|| renew(&login, end)));
+                background::spawn(move || renew(&login, end));
                 first
             }
         };

@@ -10,11 +10,10 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    thread,
     time::{Duration, Instant},
 };
 
-use crossbeam_channel::{Receiver, bounded};
+use crossbeam_channel::Receiver;
 use rdkafka::{
     Offset, TopicPartitionList,
     error::{KafkaError, RDKafkaErrorCode},
@@ -25,7 +24,7 @@ use super::{
     Claim, Clients, Error, GroupOffset, Partition, Resource, context::Observer, dead_topic::USUAL_LARGEST, ffi,
     while_trying,
 };
-use crate::{failpoint, letters::Record};
+use crate::{background, failpoint, letters::Record};
 
 type Shared = Arc<BaseProducer<Observer>>;
 
@@ -116,7 +115,7 @@ impl Publisher {
         let (sources, offsets) = (Vec::from_iter(sources).join("`, `"), offset_list(offsets));
         let (started, still_sending) = (Instant::now(), Arc::new(AtomicBool::new(true)));
         let sending = still_sending.clone();
-        let done = in_background(move || {
+        let done = background::spawn(move || {
             let failed = || while_trying("publish dead letters and offsets");
             transaction.producer.begin_transaction().map_err(failed())?;
             failpoint::reach("transaction-begun");
@@ -154,9 +153,9 @@ impl Publisher {
 
     fn restart(&mut self) {
         let (config, abandoned) = (self.clients.publisher(&self.id, self.timeout, self.largest), self.producer.take());
-        in_background(move || drop(abandoned));
+        background::spawn(move || drop(abandoned));
         let (id, clients) = (self.id.clone(), self.clients.clone());
-        self.starting = Some(in_background(move || {
+        self.starting = Some(background::spawn(move || {
             let producer: Shared = clients.connect(&config)?;
             match producer
                 .init_transactions(START_PATIENCE)
@@ -174,7 +173,7 @@ impl Publisher {
 impl Drop for Publisher {
     fn drop(&mut self) {
         let abandoned = (self.producer.take(), self.starting.take());
-        in_background(move || drop(abandoned));
+        background::spawn(move || drop(abandoned));
     }
 }
 
@@ -227,10 +226,4 @@ fn offset_list(offsets: &BTreeMap<Partition, GroupOffset>) -> TopicPartitionList
         entry.set_metadata(metadata);
     }
     list
-}
-
-fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Receiver<T> {
-    let (sender, receiver) = bounded(1);
-    thread::spawn(move || drop(sender.send(work())));
-    receiver
 }

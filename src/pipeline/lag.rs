@@ -7,9 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tracing::{Span, info, warn};
+use tracing::{info, warn};
 
 use crate::{
+    background,
     config::Start,
     kafka::{Cluster, Offsets, Partition},
     telemetry::{Dependency, Metrics},
@@ -27,8 +28,8 @@ impl Lag {
     /// The thread ends soon after the result is dropped.
     pub fn watch(cluster: Arc<Cluster>, metrics: Arc<Metrics>) -> Arc<Self> {
         let lag = Arc::new(Self { metrics, offsets: Mutex::default() });
-        let (weak, span) = (Arc::downgrade(&lag), Span::current());
-        thread::spawn(move || span.in_scope(|| poll(&weak, &cluster)));
+        let weak = Arc::downgrade(&lag);
+        background::spawn(move || poll(&weak, &cluster));
         lag
     }
 

@@ -1,19 +1,17 @@
 //! When the table gets its upkeep. A round runs on a thread and a snapshot of its own, so no commit waits for it.
 
 use std::{
-    convert::Infallible,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    thread,
     time::{Duration, Instant},
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError, bounded};
-use tracing::{Span, info, warn};
+use tracing::{info, warn};
 
 use super::{Plan, Shutdown};
 use crate::{
-    budget,
+    background, budget,
     config::UpkeepSpec,
     delta::{self, Blueprint, Compaction, Table},
     store::Store,
@@ -29,8 +27,8 @@ pub struct Upkeep {
     round: Round,
     /// The version and the time at which the last round began.
     last: (u64, Instant),
-    /// It disconnects when that round ends.
-    running: Receiver<Infallible>,
+    /// Ready once that round has ended.
+    running: Receiver<()>,
 }
 
 #[derive(Clone)]
@@ -63,12 +61,11 @@ impl Upkeep {
         if !is_due || self.running.try_recv() == Err(TryRecvError::Empty) {
             return;
         }
-        let ((working, running), round, span) = (bounded(0), self.round.clone(), Span::current());
-        (self.last, self.running) = ((table.version(), Instant::now()), running);
-        thread::spawn(move || {
-            span.in_scope(|| round.run(leads));
+        let round = self.round.clone();
+        self.last = (table.version(), Instant::now());
+        self.running = background::spawn(move || {
+            round.run(leads);
             budget::give_back();
-            drop::<crossbeam_channel::Sender<Infallible>>(working);
         });
     }
 

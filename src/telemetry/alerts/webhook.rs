@@ -1,7 +1,6 @@
 //! Posting alerts, in order and on a thread of their own. The URL is a secret, and is in no error.
 
 use std::{
-    convert::Infallible,
     sync::Arc,
     thread,
     time::{Duration, Instant},
@@ -11,9 +10,9 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use reqwest::{Client, StatusCode, header::RETRY_AFTER, redirect::Policy};
 use serde_json::json;
 use tokio::runtime::Handle;
-use tracing::{Span, warn};
+use tracing::warn;
 
-use crate::{config::AlertSpec, telemetry::Metrics};
+use crate::{background, config::AlertSpec, telemetry::Metrics};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -60,18 +59,16 @@ impl Webhook {
 pub struct Outlet {
     queue: (Sender<String>, Receiver<String>),
     metrics: Arc<Metrics>,
-    /// It disconnects when the thread has posted everything.
-    posting: Receiver<Infallible>,
+    /// Ready when the thread has posted everything.
+    posting: Receiver<()>,
 }
 
 impl Outlet {
     pub fn open(webhook: Webhook, metrics: &Arc<Metrics>, runtime: &Handle) -> Self {
-        let (queue, (working, posting)) = (bounded::<String>(MOST_WAITING), bounded(0));
-        let (texts, counted, runtime, span) = (queue.1.clone(), metrics.clone(), runtime.clone(), Span::current());
-        thread::spawn(move || {
-            span.in_scope(|| texts.iter().for_each(|text| deliver(&webhook, &text, &counted, &runtime)));
-            drop::<Sender<Infallible>>(working);
-        });
+        let queue = bounded::<String>(MOST_WAITING);
+        let (texts, counted, runtime) = (queue.1.clone(), metrics.clone(), runtime.clone());
+        let posting =
+            background::spawn(move || texts.iter().for_each(|text| deliver(&webhook, &text, &counted, &runtime)));
         Self { queue, metrics: metrics.clone(), posting }
     }
 
