@@ -53,25 +53,43 @@ enum Command {
     #[command(after_help = examples(&["deltasift demo", "deltasift demo orders.toml sample.txt"]))]
     Demo(demo::Args),
     /// Sample a file or a topic, and print a pipeline file for it
-    #[command(after_help = examples(&["deltasift init sample.txt > orders.toml", "deltasift init --brokers localhost:9092 --topic orders.raw > orders.toml"]))]
+    #[command(after_help = examples(&[
+        "deltasift init sample.txt > orders.toml",
+        "deltasift init --brokers localhost:9092 --topic orders.raw > orders.toml",
+    ]))]
     Init(init::Args),
     /// Show what a pipeline would store and reject, writing nothing
-    #[command(after_help = examples(&["deltasift check orders.toml", "deltasift check orders.toml sample.txt --against old.toml"]))]
+    #[command(after_help = examples(&[
+        "deltasift check orders.toml",
+        "deltasift check orders.toml sample.txt --against old.toml",
+    ]))]
     Check(check::Args),
     /// Load topics into tables
-    #[command(after_help = examples(&["deltasift run orders.toml clicks.toml --listen 0.0.0.0:9464", "deltasift run orders.toml --until-end"]))]
+    #[command(after_help = examples(&[
+        "deltasift run orders.toml clicks.toml --listen 0.0.0.0:9464",
+        "deltasift run orders.toml --until-end",
+    ]))]
     Run(run::Args),
     /// Show offsets, lag, totals and pending dead letters
     #[command(after_help = examples(&["deltasift status orders.toml", "deltasift status orders.toml --json"]))]
     Status(status::Args),
     /// Work with pending dead letters
-    #[command(subcommand, after_help = examples(&["deltasift dlq summary orders.toml", "deltasift dlq show orders.toml --column amount"]))]
+    #[command(subcommand, after_help = examples(&[
+        "deltasift dlq summary orders.toml",
+        "deltasift dlq show orders.toml --column amount",
+    ]))]
     Dlq(dlq::Command),
     /// Send pending dead letters through today's pipeline file
-    #[command(after_help = examples(&["deltasift replay orders.toml --dry-run", "deltasift replay orders.toml --column amount"]))]
+    #[command(after_help = examples(&[
+        "deltasift replay orders.toml --dry-run",
+        "deltasift replay orders.toml --column amount",
+    ]))]
     Replay(replay::Args),
     /// Move the table's offsets on purpose
-    #[command(after_help = examples(&["deltasift seek orders.toml --to earliest --only-forward", "deltasift seek orders.toml --to-offsets ./spark-checkpoint"]))]
+    #[command(after_help = examples(&[
+        "deltasift seek orders.toml --to earliest --only-forward",
+        "deltasift seek orders.toml --to-offsets ./spark-checkpoint",
+    ]))]
     Seek(seek::Args),
     /// Post a test alert to a pipeline's webhook
     #[command(after_help = examples(&["deltasift test-alert orders.toml"]))]

@@ -18,7 +18,11 @@ use delta_kernel::{
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::{DataFile, ENGINE, Error, Layout, Result, Table, features, log::commit_name, stats};
+use super::{
+    DataFile, ENGINE, Error, Layout, Result, Table, features,
+    log::{Revision, commit_name, revised},
+    stats,
+};
 use crate::store::Store;
 
 pub struct Change<'a> {
@@ -103,7 +107,7 @@ impl Table {
     ) -> Result<Outcome> {
         let feature = feature.filter(|feature| !features::of(&self.snapshot).contains(*feature));
         let upgrade = feature.map(|feature| features::upgraded(&self.snapshot, feature)).transpose()?;
-        let snapshot = features::under(&self.snapshot, None, upgrade.clone())?;
+        let snapshot = revised(&self.snapshot, Revision { protocol: upgrade.clone(), ..Revision::default() })?;
         let (snapshot, committer) =
             (features::for_writing(&snapshot, &[])?, PutIfAbsent { upgrade, ..self.committer() });
         let builder = more.fold(snapshot.alter_table().add_column(first), |builder, field| builder.add_column(field));
@@ -125,8 +129,8 @@ impl Table {
                     .ok_or_else(|| delta_kernel::Error::generic("no snapshot after a commit"))?;
                 let protocol =
                     committer.upgrade.as_ref().unwrap_or(self.snapshot.table_configuration().protocol()).clone();
-                (self.snapshot, self.head) =
-                    (features::under(snapshot, None, Some(protocol))?, committer.head.lock().take());
+                self.snapshot = revised(snapshot, Revision { protocol: Some(protocol), ..Revision::default() })?;
+                self.head = committer.head.lock().take();
                 Ok(Outcome::Committed)
             }
             Ok(CommitResult::ConflictedTransaction(_)) => Ok(Outcome::Lost),

@@ -3,18 +3,19 @@
 //! The kernel refuses a table that merely allows constraints or generated columns, as every table of writer version 3
 //! to 6 does. So rules that are in use are refused here, and the kernel is shown a protocol without the unused ones.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use delta_kernel::{
     Snapshot, SnapshotRef,
-    actions::{Metadata, Protocol},
+    actions::Protocol,
     schema::{DataType, StructField},
-    table_configuration::TableConfiguration,
 };
-use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use super::{Error, Result};
+use super::{
+    Error, Result,
+    log::{Revision, action, revised},
+};
 
 pub const CLUSTERING: &str = "clustering";
 const ROW_TRACKING: &str = "rowTracking";
@@ -144,19 +145,5 @@ pub fn for_writing(snapshot: &Snapshot, hidden: &[&str]) -> Result<SnapshotRef> 
     shown.retain(|name| !UNUSED.contains(&name.as_str()) && !hidden.contains(&name.as_str()));
     let mut narrowed = json!(snapshot.table_configuration().protocol());
     (narrowed["minWriterVersion"], narrowed["writerFeatures"]) = (json!(7), json!(shown));
-    under(snapshot, None, Some(action(narrowed)?))
-}
-
-/// The same snapshot under other metadata, or another protocol.
-pub fn under(snapshot: &Snapshot, metadata: Option<Metadata>, protocol: Option<Protocol>) -> Result<SnapshotRef> {
-    let old = snapshot.table_configuration();
-    let (metadata, protocol) =
-        (metadata.unwrap_or_else(|| old.metadata().clone()), protocol.unwrap_or_else(|| old.protocol().clone()));
-    let rules = TableConfiguration::try_new(metadata, protocol, snapshot.table_root().clone(), snapshot.version())?;
-    Ok(Arc::new(Snapshot::try_new(snapshot.log_segment().clone(), rules)?))
-}
-
-/// The kernel has no other way to make these.
-pub fn action<T: DeserializeOwned>(json: serde_json::Value) -> Result<T> {
-    Ok(serde_json::from_value(json).map_err(delta_kernel::Error::from)?)
+    revised(snapshot, Revision { protocol: Some(action(narrowed)?), ..Revision::default() })
 }

@@ -67,12 +67,14 @@ impl Table {
         self.layout_of(&names, blueprint)
     }
 
-    /// The layout of all the table's columns, unless one has a type that we cannot write.
-    pub(super) fn whole_layout(&self, blueprint: &Blueprint) -> Result<Option<Layout>> {
+    /// The layout of rows that come from the table's own files, unless a column has a type that we cannot write.
+    pub(super) fn layout_of_files(&self, blueprint: &Blueprint) -> Result<Option<Layout>> {
         let schema = self.snapshot.schema();
         let names: Vec<&str> = schema.fields().map(|field| field.name().as_str()).collect();
         let is_writable = schema.fields().all(|field| physical(field, ColumnMappingMode::None).is_ok());
-        is_writable.then(|| self.layout_of(&names, blueprint)).transpose()
+        // Such rows lack the partition columns.
+        let renumber = |layout: Layout| Layout { written: (0..layout.written.len()).collect(), ..layout };
+        is_writable.then(|| self.layout_of(&names, blueprint).map(renumber)).transpose()
     }
 
     fn layout_of(&self, names: &[&str], blueprint: &Blueprint) -> Result<Layout> {

@@ -1,4 +1,4 @@
-//! The files of the log: their names, and the few actions that are read from them without the kernel's replay.
+//! The files of the log: their names, and what is read or made from them without the kernel's replay.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,10 +7,13 @@ use arrow::{
     datatypes::Int64Type,
 };
 use delta_kernel::{
-    Engine, FileMeta, Snapshot,
+    Engine, FileMeta, Snapshot, SnapshotRef,
+    actions::{Metadata, Protocol},
     engine::arrow_data::EngineDataArrowExt,
+    log_segment::LogSegment,
     path::ParsedLogPath,
     schema::{DataType, StructField, StructType},
+    table_configuration::TableConfiguration,
 };
 use memchr::memmem;
 use serde::de::DeserializeOwned;
@@ -46,6 +49,29 @@ pub fn entry(store: &Store, name: &str, object: &ObjectMeta) -> Result<ParsedLog
     let url = store.url.join(name).map_err(delta_kernel::Error::from)?;
     let file = FileMeta::new(url, object.last_modified.timestamp_millis(), object.size);
     Ok(ParsedLogPath::try_from(file)?.expect("the name is one of the log's"))
+}
+
+/// An action such as a protocol, which the kernel has no other way to make.
+pub fn action<T: DeserializeOwned>(json: serde_json::Value) -> Result<T> {
+    Ok(serde_json::from_value(json).map_err(delta_kernel::Error::from)?)
+}
+
+/// The parts of a snapshot that are to be replaced.
+#[derive(Default)]
+pub struct Revision {
+    pub segment: Option<LogSegment>,
+    pub metadata: Option<Metadata>,
+    pub protocol: Option<Protocol>,
+}
+
+/// Makes a snapshot without reading the log.
+pub fn revised(snapshot: &Snapshot, revision: Revision) -> Result<SnapshotRef> {
+    let old = snapshot.table_configuration();
+    let segment = revision.segment.unwrap_or_else(|| snapshot.log_segment().clone());
+    let metadata = revision.metadata.unwrap_or_else(|| old.metadata().clone());
+    let protocol = revision.protocol.unwrap_or_else(|| old.protocol().clone());
+    let rules = TableConfiguration::try_new(metadata, protocol, snapshot.table_root().clone(), segment.end_version)?;
+    Ok(Arc::new(Snapshot::try_new(segment, rules)?))
 }
 
 /// The actions of one kind in a commit file.

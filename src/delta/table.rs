@@ -9,14 +9,14 @@ use std::{
 use arrow::array::RecordBatch;
 use delta_kernel::{
     Engine, Snapshot, SnapshotRef, engine::arrow_data::EngineDataArrowExt, log_segment::LogSegment,
-    log_segment_files::LogSegmentFiles, table_configuration::TableConfiguration,
+    log_segment_files::LogSegmentFiles,
 };
 use delta_kernel_engine::{DefaultEngineBuilder, executor::tokio::TokioMultiThreadExecutor};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     Error, Result, features,
-    log::{self, actions, commit_name},
+    log::{self, Revision, actions, commit_name},
 };
 use crate::store::{Store, file_name};
 
@@ -84,10 +84,12 @@ impl Table {
         if head.as_ref().is_none_or(|commit| commit.e_tag != self.head) {
             return self.reload(head.is_some());
         }
-        while self.advance()? {
+        loop {
             self.follow_checkpoint()?;
+            if !self.advance()? {
+                return Ok(());
+            }
         }
-        self.follow_checkpoint()
     }
 
     /// Takes in the next commit, if there is one.
@@ -159,13 +161,11 @@ impl Table {
 
     /// Makes the snapshot that of `version` under the same rules. The kernel's own way there lists the log.
     fn change_log(&mut self, version: u64, change: impl FnOnce(&mut LogSegmentFiles)) -> Result<()> {
-        let (segment, rules) = (self.snapshot.log_segment(), self.snapshot.table_configuration());
+        let segment = self.snapshot.log_segment();
         let mut files = segment.listed.clone();
         change(&mut files);
         let segment = LogSegment::try_new(files, segment.log_root.clone(), Some(version), None)?;
-        let (metadata, protocol) = (rules.metadata().clone(), rules.protocol().clone());
-        let rules = TableConfiguration::try_new(metadata, protocol, self.store.url.clone(), version)?;
-        self.snapshot = Arc::new(Snapshot::try_new(segment, rules)?);
+        self.snapshot = log::revised(&self.snapshot, Revision { segment: Some(segment), ..Revision::default() })?;
         Ok(())
     }
 

@@ -16,6 +16,8 @@ mod times;
 
 pub use draft::{Draft, Target};
 
+use crate::parse::is_blank;
+
 /// The text of a file, or of a topic's messages.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
@@ -53,10 +55,6 @@ impl<'a> Sample<'a> {
     fn is_packed(self, records: &[&str]) -> bool {
         !self.is_file && records.len() > self.messages.len()
     }
-}
-
-fn is_blank(text: &str) -> bool {
-    text.bytes().all(|byte| matches!(byte, b' ' | b'\0' | b'\r' | b'\n'))
 }
 
 /// Whether `fitting` of `all` is enough to call the others outliers: one in twenty, or a single one in eight or more.

@@ -28,7 +28,7 @@ pub use outcome::{Excerpt, Nowhere, Origin, Reason, Rejection, Sign, Sink, Skip,
 pub use records::Progress;
 use records::{Document, Judge, RecordReader};
 pub use tally::Tally;
-pub use text::trim_value;
+pub use text::{is_blank, trim_value};
 pub use values::is_path_safe;
 
 use crate::config::{ParseSpec, Problem};
@@ -36,6 +36,8 @@ use crate::config::{ParseSpec, Problem};
 pub const MAX_RECORD: usize = 16 << 20;
 /// The most that a message may unpack to.
 pub const MAX_MESSAGE: usize = 256 << 20;
+/// The lines that one quoted record may span, unless `max_lines` is set.
+const USUAL_MAX_LINES: usize = 100;
 
 /// What the table asks of its rows, beyond their types.
 #[derive(Debug, Clone, Default)]

@@ -1,14 +1,13 @@
 //! The parser's own scanner and converters, lent to those who do not know a feed's layout yet.
 
 use super::{
-    Unsent,
+    USUAL_MAX_LINES, Unsent,
     fields::{Dialect, Entry, Field, Form, Needle, PairSyntax, Reach, Scan},
     text::{Nulls, after_break, line_end},
     values::{Context, Scalar},
 };
 use crate::config::{BareWords, ColumnSpec, ParseSpec};
 
-const QUOTED_LINES: usize = 99;
 const MOST_FIELDS: usize = 4096;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -40,7 +39,7 @@ impl Cutter {
     /// The first record of a text that holds many lines, and the text after it.
     pub fn line<'t>(&self, text: &'t str) -> (Cut<'t>, &'t str) {
         let first_end = line_end(text.as_bytes(), 0);
-        let mut scan = Scan { end: first_end, reach: Reach::Lines(QUOTED_LINES), ..self.scan(text) };
+        let mut scan = Scan { end: first_end, reach: Reach::Lines(USUAL_MAX_LINES - 1), ..self.scan(text) };
         let cells = self.cells(text, &mut scan);
         let end = if cells.is_some() { scan.end } else { first_end };
         (Cut { text: &text[..end], cells: cells.unwrap_or_default() }, &text[after_break(text.as_bytes(), end)..])

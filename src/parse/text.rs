@@ -26,8 +26,8 @@ pub fn lines(text: &[u8]) -> impl Iterator<Item = (usize, usize)> {
 }
 
 #[inline]
-pub fn is_blank(text: &[u8]) -> bool {
-    text.iter().all(|byte| matches!(byte, b' ' | b'\n' | b'\r' | 0))
+pub fn is_blank(text: impl AsRef<[u8]>) -> bool {
+    text.as_ref().iter().all(|byte| matches!(byte, b' ' | b'\n' | b'\r' | 0))
 }
 
 /// Without outer white space and invisible characters.

@@ -11,7 +11,10 @@ use parquet::{
 use serde_json::json;
 
 use super::FILE_RETENTION;
-use crate::delta::{Result, Table, features, log::checkpoint_name};
+use crate::delta::{
+    Result, Table, features,
+    log::{Revision, action, checkpoint_name, revised},
+};
 
 const ROW_GROUP_BYTES: usize = 8 << 20;
 
@@ -53,7 +56,7 @@ impl Table {
         let mut metadata = json!(self.snapshot.table_configuration().metadata());
         metadata["configuration"][FILE_RETENTION] =
             json!(format!("interval {} seconds", self.file_retention().as_secs()));
-        features::under(&self.snapshot, Some(features::action(metadata)?), None)
+        revised(&self.snapshot, Revision { metadata: Some(action(metadata)?), ..Revision::default() })
     }
 }
 

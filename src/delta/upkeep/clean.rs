@@ -1,6 +1,6 @@
 //! Deleting data files and log entries that nothing can need. Ages are judged by the store's clock.
 
-use std::{collections::HashMap, time::Duration};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -19,7 +19,7 @@ impl Table {
     /// Does nothing if the table was cleaned lately. Returns the number of objects that it deleted.
     pub fn clean(&mut self, cancelled: Cancelled<'_>) -> Result<u64> {
         let last = self.store.head(MARKER)?.map(|marker| marker.last_modified);
-        if last.is_some_and(|last| last > before(Utc::now(), self.cleaning_interval())) {
+        if last.is_some_and(|last| last > Utc::now() - self.cleaning_interval()) {
             return Ok(0);
         }
         features::refuse_rules_in_use(&self.snapshot)?;
@@ -34,8 +34,7 @@ impl Table {
     }
 
     fn clean_files(&mut self, now: DateTime<Utc>) -> Result<u64> {
-        let (prefix, expired, abandoned) =
-            (self.file_prefix(), before(now, self.file_retention()), before(now, self.grace()));
+        let (prefix, expired, abandoned) = (self.file_prefix(), now - self.file_retention(), now - self.grace());
         // By file name: its whole name, and whether it is to go.
         let mut ours: HashMap<String, (String, bool)> = HashMap::new();
         for object in self.store.list("")? {
@@ -66,7 +65,7 @@ impl Table {
         if self.property("delta.enableExpiredLogCleanup").is_some_and(|on| !on.eq_ignore_ascii_case("true")) {
             return Ok(0);
         }
-        let (cutoff, mut expired, mut first_young) = (before(now, self.log_retention()), Vec::new(), u64::MAX);
+        let (cutoff, mut expired, mut first_young) = (now - self.log_retention(), Vec::new(), u64::MAX);
         for object in self.store.list(log::FOLDER)? {
             let (name, object) = object?;
             match log::version_of(&name) {
@@ -94,8 +93,4 @@ impl Table {
         }
         Ok(())
     }
-}
-
-fn before(time: DateTime<Utc>, by: Duration) -> DateTime<Utc> {
-    chrono::TimeDelta::from_std(by).ok().and_then(|by| time.checked_sub_signed(by)).unwrap_or(DateTime::UNIX_EPOCH)
 }

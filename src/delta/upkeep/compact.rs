@@ -60,9 +60,7 @@ impl Compaction {
         if features::tracks_rows_or_clusters(&table.snapshot) {
             return Ok(None);
         }
-        let Some(mut layout) = table.whole_layout(blueprint)? else { return Ok(None) };
-        // Rows come from files, which lack the partition columns.
-        layout.written = (0..layout.written.len()).collect();
+        let Some(layout) = table.layout_of_files(blueprint)? else { return Ok(None) };
         let mut partitions: HashMap<Key, Vec<SmallFile>> = HashMap::new();
         table.for_each_file(StatsOptions::json_only(), |mut file| {
             let bytes = file.size.cast_unsigned();

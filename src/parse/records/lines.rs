@@ -11,7 +11,7 @@ use super::{
 use crate::{
     config::{ParseSpec, Problem},
     parse::{
-        Excerpt, MAX_RECORD, Reason, Sink, Skip,
+        Excerpt, MAX_RECORD, Reason, Sink, Skip, USUAL_MAX_LINES,
         fault::Fault,
         fields::Reach,
         keys::{self, refuse},
@@ -47,7 +47,7 @@ pub struct Progress {
 
 impl Lines {
     pub fn compile(spec: &ParseSpec) -> Result<Self, Problem> {
-        let max_lines = spec.max_lines.unwrap_or(100);
+        let max_lines = spec.max_lines.unwrap_or(USUAL_MAX_LINES);
         refuse([
             ("max_lines", !(1..=MOST_LINES).contains(&max_lines), "must be from 1 to 10000"),
             (

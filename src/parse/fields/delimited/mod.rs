@@ -48,7 +48,7 @@ impl Layout {
     /// A layout from a header, which may put fields in an order that cannot be read.
     pub fn checked(fields: Vec<Option<(usize, &Wanted)>>) -> Result<Self, Fault> {
         let layout = Self::new(fields);
-        let mut after_greedy = layout.slots.iter().skip_while(|slot| !matches!(slot.shape, Shape::Greedy));
+        let mut after_greedy = layout.slots.iter().skip(layout.greedy.unwrap_or(usize::MAX));
         match after_greedy.find(|slot| matches!(slot.shape, Shape::Enclosed(..))) {
             Some(slot) => {
                 Err(slot.blame(Fault::new(Reason::BadHeader, "the header puts an enclosed field after the greedy one")))

@@ -1,7 +1,7 @@
 //! Finds a regex's groups by backtracking over whole runs of a character class.
 //!
-//! The `regex` crate steps through its automaton for each byte when asked for groups, which takes ten times as long on
-//! a line of a log. This gives the same answers or none: it declines what it does not know, and gives up on any text
+//! The `regex` crate steps through its automaton for each byte when asked for groups, which would be most of the cost
+//! of a line of a log. This gives the same answers or none: it declines what it does not know, and gives up on any text
 //! that would take more than linear time.
 
 use std::iter;
