@@ -3,21 +3,19 @@
 use std::{
     borrow::Cow,
     io::{self, Write},
-    panic::resume_unwind,
     path::{Path, PathBuf},
     process::ExitCode,
-    thread::{self, Scope, ScopedJoinHandle},
+    thread::{self, Scope},
 };
 
-use crossbeam_channel::{IntoIter, bounded};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
 use super::{Result, support};
 use crate::{
     config::{ParseSpec, PipelineFile},
-    input::{self, Input, Outcome, Outcomes, Unreadable},
-    parse::{Destination, Parser, Tally},
+    input::{self, DryRun, Input, Outcome, Outcomes},
+    parse::{Destination, Parser},
     report::{cells::Row, comparison::Comparison, summary::Summary},
 };
 
@@ -87,41 +85,31 @@ fn copy_standard_input(path: &mut PathBuf) -> io::Result<NamedTempFile> {
     Ok(copy)
 }
 
-type Parsing<'s> = ScopedJoinHandle<'s, Result<Tally, Unreadable>>;
-
-/// Parses on a thread of its own, which stops when the outcomes are dropped.
-fn start<'s>(scope: &'s Scope<'s, '_>, compiled: &'s Compiled, input: &'s Input) -> (IntoIter<Outcomes>, Parsing<'s>) {
-    let (sender, outcomes) = bounded(2);
-    (
-        outcomes.into_iter(),
-        scope.spawn(move || {
-            input::parse(&compiled.spec, compiled.parser.clone(), input, |outcomes| sender.send(outcomes).is_ok())
-        }),
-    )
-}
-
-fn finish(parsing: Parsing<'_>) -> Result<Tally> {
-    Ok(parsing.join().unwrap_or_else(|panic| resume_unwind(panic))?)
+impl Compiled {
+    fn start<'s>(&'s self, scope: &'s Scope<'s, '_>, input: &'s Input) -> DryRun<'s> {
+        DryRun::start(scope, &self.spec, &self.parser, input)
+    }
 }
 
 /// Returns whether anything was rejected.
 fn check<'s>(scope: &'s Scope<'s, '_>, compiled: &'s Compiled, input: &'s Input, args: &Args) -> Result<bool> {
-    let (mut outcomes, parsing) = start(scope, compiled, input);
+    let mut run = compiled.start(scope, input);
     if args.json {
-        support::emit(|out| Ok(outcomes.try_for_each(|outcomes| write_json(out, &outcomes, input))?))?;
-        return Ok(finish(parsing)?.rejected_total() > 0);
+        support::emit(|out| Ok(run.outcomes.try_for_each(|outcomes| write_json(out, &outcomes, input))?))?;
+        return Ok(run.finish()?.rejected_total() > 0);
     }
     let mut summary = Summary::new(args.rows, &compiled.spec, compiled.parser.stored());
-    outcomes.for_each(|outcomes| summary.add(outcomes));
-    let tally = finish(parsing)?;
+    run.outcomes.by_ref().for_each(|outcomes| summary.add(outcomes));
+    let tally = run.finish()?;
     support::print(|out| Ok(summary.write(out, &compiled.spec, compiled.parser.stored(), input, &tally)?))?;
     Ok(tally.rejected_total() > 0)
 }
 
 fn compare<'s>(scope: &'s Scope<'s, '_>, both: [&'s Compiled; 2], input: &'s Input, json: bool) -> Result<bool> {
-    let [(old, old_parsing), (new, new_parsing)] = both.map(|compiled| start(scope, compiled, input));
-    let comparison = Comparison::of(both.map(|compiled| compiled.parser.stored()), [old, new]);
-    finish(old_parsing).and(finish(new_parsing))?;
+    let [mut old, mut new] = both.map(|compiled| compiled.start(scope, input));
+    let outcomes = [&mut old.outcomes, &mut new.outcomes];
+    let comparison = Comparison::of(both.map(|compiled| compiled.parser.stored()), outcomes);
+    old.finish().and(new.finish())?;
     support::report(json.then(|| comparison.json(input)), |out| comparison.write(out, input))?;
     Ok(comparison.rejects_any())
 }

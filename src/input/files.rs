@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{self, Read},
+    mem,
     path::Path,
 };
 
@@ -34,17 +35,13 @@ pub enum Framing {
 }
 
 pub enum Part<'a> {
-    /// With the line of the file on which it starts.
-    Message(&'a [u8], u64),
-    Piece {
-        bytes: &'a [u8],
-        last: bool,
-    },
+    Message(&'a [u8]),
+    Piece { bytes: &'a [u8], last: bool },
 }
 
 impl<'a> Part<'a> {
     pub fn bytes(&self) -> &'a [u8] {
-        let (Self::Message(bytes, _) | Self::Piece { bytes, .. }) = self;
+        let (Self::Message(bytes) | Self::Piece { bytes, .. }) = self;
         bytes
     }
 }
@@ -87,7 +84,7 @@ pub fn read_parts(
     mut take: impl FnMut(Part<'_>) -> Option<usize>,
 ) -> io::Result<()> {
     match framing {
-        Framing::Whole => read_whole(reader).map(|message| _ = take(Part::Message(&message, 1))),
+        Framing::Whole => read_whole(reader).map(|message| _ = take(Part::Message(&message))),
         Framing::Lines(charset, longest) => read_lines(Lines::new(reader, charset, false, longest), charset, take),
         Framing::Pieces(charset) => read_pieces(Lines::new(reader, charset, true, LONGEST_LINE), take),
     }
@@ -106,11 +103,10 @@ fn read_lines(
     charset: Charset,
     mut take: impl FnMut(Part<'_>) -> Option<usize>,
 ) -> io::Result<()> {
-    let mut number = 0;
+    let mut is_first = true;
     while let Some((line, length)) = lines.next()? {
-        number += 1;
         // Only a file's first line has the mark that shows all of them to be in another encoding.
-        if take(Part::Message(&line[..length], number)).is_none() || number == 1 && charset.contradicts(line) {
+        if take(Part::Message(&line[..length])).is_none() || mem::take(&mut is_first) && charset.contradicts(line) {
             break;
         }
     }

@@ -1,15 +1,12 @@
-//! Runs the parser over an input, and hands on each record's outcome in order, with its rows.
+//! What became of each record of an input, in order and with its rows.
 
 use std::{mem, ops::Range, path::PathBuf};
 
 use arrow::array::RecordBatch;
-use chrono::Utc;
+use crossbeam_channel::Sender;
 
-use super::{Framing, Part, Sampled, Unreadable, read_file};
-use crate::{
-    config::ParseSpec,
-    parse::{Parser, Reason, Rejection, Sink, Skip, Tally, Unsent},
-};
+use super::Sampled;
+use crate::parse::{Parser, Reason, Rejection, Sink, Skip};
 
 const HELD_OUTCOMES: usize = 16_384;
 const HELD_BYTES: usize = 4 << 20;
@@ -64,53 +61,13 @@ impl Input {
     }
 }
 
-/// Parses until the input ends or `take` returns false.
-pub fn parse(
-    spec: &ParseSpec,
-    mut parser: Parser,
-    input: &Input,
-    take: impl FnMut(Outcomes) -> bool,
-) -> Result<Tally, Unreadable> {
-    let no_rows = RecordBatch::new_empty(parser.schema());
-    let mut sink =
-        Collector { take, wanted: true, source: 0, lines_before: 0, list: Vec::new(), rows: 0, bytes: 0, no_rows };
-    match input {
-        Input::Topic(messages) => {
-            for (source, message) in messages.iter().enumerate() {
-                sink.source = source;
-                parser.parse(message.value.as_deref(), &message.origin(), &mut sink);
-                sink.relieve(&mut parser);
-            }
-        }
-        Input::Files { paths, whole } => {
-            let (framing, now) = (Framing::of(spec, &parser, *whole), Unsent(Utc::now().timestamp_millis()));
-            for (source, path) in paths.iter().enumerate() {
-                let mut progress = parser.begin_pieces().unwrap_or_default();
-                (sink.source, sink.lines_before) = (source, 0);
-                read_file(path, framing, |part| {
-                    let used = match part {
-                        Part::Piece { bytes, last } => parser.parse_piece(&mut progress, bytes, last, &now, &mut sink),
-                        Part::Message(bytes, line) => {
-                            sink.lines_before = line - 1;
-                            parser.parse(Some(bytes), &now, &mut sink);
-                            Some(bytes.len())
-                        }
-                    };
-                    sink.relieve(&mut parser);
-                    used.filter(|_| sink.wanted)
-                })?;
-            }
-        }
-    }
-    sink.flush(&mut parser);
-    Ok(parser.take_tally())
-}
-
-struct Collector<F> {
-    take: F,
-    wanted: bool,
-    source: usize,
-    lines_before: u64,
+/// A parser's sink that sends on what it is told, a bounded amount at a time.
+pub struct Collector {
+    out: Sender<Outcomes>,
+    /// False once the receiver has gone.
+    pub is_heard: bool,
+    /// Where the message in hand starts.
+    pub start: Place,
     /// Outcomes that wait for their rows, with the count of those rows and the size of the rejections.
     list: Vec<(Place, Outcome)>,
     rows: usize,
@@ -118,9 +75,14 @@ struct Collector<F> {
     no_rows: RecordBatch,
 }
 
-impl<F: FnMut(Outcomes) -> bool> Collector<F> {
+impl Collector {
+    pub fn new(parser: &Parser, out: Sender<Outcomes>) -> Self {
+        let (start, no_rows) = (Place { source: 0, line: 1 }, RecordBatch::new_empty(parser.schema()));
+        Self { out, is_heard: true, start, list: Vec::new(), rows: 0, bytes: 0, no_rows }
+    }
+
     fn push(&mut self, line: u64, outcome: Outcome) {
-        self.list.push((Place { source: self.source, line: self.lines_before + line }, outcome));
+        self.list.push((Place { line: self.start.line + line - 1, ..self.start }, outcome));
         if self.rows == 0 && self.is_heavy() {
             self.rows(self.no_rows.clone());
         }
@@ -130,18 +92,18 @@ impl<F: FnMut(Outcomes) -> bool> Collector<F> {
         self.list.len() >= HELD_OUTCOMES || self.bytes >= HELD_BYTES
     }
 
-    fn relieve(&mut self, parser: &mut Parser) {
+    pub fn relieve(&mut self, parser: &mut Parser) {
         if self.is_heavy() {
             self.flush(parser);
         }
     }
 
-    fn flush(&mut self, parser: &mut Parser) {
+    pub fn flush(&mut self, parser: &mut Parser) {
         self.rows(parser.take_rows().unwrap_or_else(|| self.no_rows.clone()));
     }
 }
 
-impl<F: FnMut(Outcomes) -> bool> Sink for Collector<F> {
+impl Sink for Collector {
     fn accepted(&mut self, line: u64, rows: usize) {
         self.rows += rows;
         self.push(line, Outcome::Rows(self.rows - rows..self.rows));
@@ -168,6 +130,6 @@ impl<F: FnMut(Outcomes) -> bool> Sink for Collector<F> {
     fn rows(&mut self, rows: RecordBatch) {
         (self.rows, self.bytes) = (0, 0);
         let list = mem::take(&mut self.list);
-        self.wanted = self.wanted && (self.take)(Outcomes { list, rows });
+        self.is_heard = self.out.send(Outcomes { list, rows }).is_ok();
     }
 }

@@ -187,6 +187,16 @@ def test_check_streams_in_little_memory_and_ends_quietly_on_a_closed_pipe(save, 
     assert (endless.stdout, endless.stderr) == (b'{"row":{"n":1,"s":"a"}}\n', b"")
 
 
+def test_outcomes_of_long_files_keep_their_order_and_their_lines(save):
+    pipeline, numbers = save("p.toml", f"[parse]\n{TWO}"), range(1, 60_001)
+    text = "".join(f"{'x' if n % 997 == 0 else n},{'s' * (n % 300)}\n" for n in numbers)
+    files = [save("a.csv", text), save("empty.csv", ""), save("b.csv", text)]
+    found = [one["row"]["n"] if "row" in one else -one["rejected"]["line"] for one in outcomes(pipeline, *files)]
+    assert found == [-n if n % 997 == 0 else n for n in numbers] * 2
+    said = deltasift("check", pipeline, *files, expect=1).stdout
+    assert "119,880 accepted, 120 rejected" in said and "a.csv, line 997" in said
+
+
 def test_against(save):
     old = save("old.toml", f"[parse]\n{TWO}")
     new = save(
