@@ -42,10 +42,16 @@ impl Encodings {
             .set_dictionary_page_size_limit(DICTIONARY_BYTES)
             .set_statistics_enabled(EnabledStatistics::Page)
             .set_created_by(format!("parquet-rs, in {ENGINE}"));
-        let floats =
-            schema.columns().iter().filter(|column| matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE));
-        let properties = floats.fold(usual, |properties, column| {
-            properties.set_column_dictionary_page_size_limit(column.path().clone(), FLOAT_DICTIONARY_BYTES)
+        let properties = schema.columns().iter().fold(usual, |mut properties, column| {
+            if matches!(column.physical_type(), Type::FLOAT | Type::DOUBLE) {
+                properties =
+                    properties.set_column_dictionary_page_size_limit(column.path().clone(), FLOAT_DICTIONARY_BYTES);
+            }
+            // Delta keeps no bounds for the elements of an array or a map. Those of strings show a common prefix.
+            if column.max_rep_level() > 0 && column.physical_type() != Type::BYTE_ARRAY {
+                properties = properties.set_column_statistics_enabled(column.path().clone(), EnabledStatistics::None);
+            }
+            properties
         });
         let initial = Arc::new(properties.build());
         Self { current: initial.clone(), initial, plain_only, row_groups: 0 }
@@ -54,9 +60,15 @@ impl Encodings {
     /// Takes the columns of a finished row group.
     pub fn learn<'a>(&mut self, chunks: impl Iterator<Item = &'a ColumnChunkMetaData>) {
         self.row_groups += 1;
-        let known = if self.row_groups.is_multiple_of(MEMORY) { &self.initial } else { &self.current };
-        let mut revised = WriterProperties::clone(known).into_builder();
-        for chunk in chunks.filter(|chunk| is_too_varied(chunk)) {
+        if self.row_groups.is_multiple_of(MEMORY) {
+            self.current = self.initial.clone();
+        }
+        let mut varied = chunks.filter(|chunk| is_too_varied(chunk)).peekable();
+        if varied.peek().is_none() {
+            return;
+        }
+        let mut revised = WriterProperties::clone(&self.current).into_builder();
+        for chunk in varied {
             revised = revised.set_column_dictionary_enabled(chunk.column_path().clone(), false);
             if let Some(encoding) = delta_encoding(chunk).filter(|_| !self.plain_only) {
                 revised = revised.set_column_encoding(chunk.column_path().clone(), encoding);
