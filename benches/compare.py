@@ -23,7 +23,7 @@ WORKLOADS = {
 
 
 def run_deltasift(name: str, brokers: str, table: Path, truth: dict[str, int], s3: Minio | None) -> Figures:
-    uri, options = (s3.uri(table.name), s3.options() | {"allow_http": "true"}) if s3 else (str(table), {})
+    uri, options = s3.for_reader(table.name) if s3 else (str(table), {})
     env = {"PIPELINE": table.name, "BROKERS": brokers, "TOPIC": name, "TABLE": uri}
     figures = drain(HERE / f"{name}.toml", env | {f"AWS_{key.upper()}": value for key, value in options.items()})
     letters = count_letters(brokers, f"{table.name}.dead")

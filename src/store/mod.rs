@@ -132,7 +132,10 @@ impl Store {
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {
-        unless_absent(self.runtime.block_on(self.objects.delete(&self.path(name)?))).map(drop)
+        let path = self.path(name)?;
+        let attempt = || unless_absent(self.runtime.block_on(self.objects.delete(&path))).map(drop);
+        // The client does not repeat a delete whose connection was reset, as one may be after a refused put.
+        attempt().or_else(|_| attempt())
     }
 
     /// Deletes in as few requests as the store allows, in no order.

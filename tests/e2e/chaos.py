@@ -1,6 +1,6 @@
 """Seeded runs of faults, with replay beside them and an audit at the end.
 
-usage: chaos.py faults COUNT [SEED [s3|azure]] | chaos.py rolling | chaos.py crowd
+usage: chaos.py faults COUNT [SEED [s3|azure|gcs]] | chaos.py rolling | chaos.py crowd
 """
 
 import random
@@ -18,7 +18,7 @@ sys.path += [str(Path(__file__).parents[1] / servers) for servers in ("kafka", "
 
 from brokers import Broker, cluster  # noqa: E402
 from rig import FIXED, Rig, wait_for  # noqa: E402
-from stores import Azurite, Minio  # noqa: E402
+from stores import Azurite, Gcs, Minio  # noqa: E402
 
 HASTY = {"session.timeout.ms": 1200, "heartbeat.interval.ms": 100, "transaction.timeout.ms": 2000}
 WEIGHTS = {"kill": 20, "freeze": 20, "join": 15, "leave": 15, "store": 15, "kill replay": 14, "broker": 1}
@@ -216,7 +216,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         match sys.argv[1:]:
             case ["faults", count, seed, kind]:
-                store = {"s3": Minio, "azure": Azurite}[kind](Path(scratch, "store"))
+                store = {"s3": Minio, "azure": Azurite, "gcs": Gcs}[kind](Path(scratch, "store"))
                 try:
                     Chaos(Path(scratch), int(seed), store).random_faults(int(count))
                 finally:

@@ -2,7 +2,7 @@ import pytest
 from brokers import Broker
 from job import start_spark
 from rig import Rig
-from stores import Azurite, Minio
+from stores import Azurite, Gcs, Minio
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +34,12 @@ def minio(tmp_path_factory):
 @pytest.fixture(scope="session")
 def azurite(tmp_path_factory):
     yield (server := Azurite(tmp_path_factory.mktemp("azurite")))
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def gcs(tmp_path_factory):
+    yield (server := Gcs(tmp_path_factory.mktemp("gcs")))
     server.stop()
 
 

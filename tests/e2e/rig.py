@@ -237,7 +237,8 @@ class Rig:
 
     def delta(self):
         if self.store:
-            return DeltaTable(self.store.uri(self.name), storage_options=self.store.options() | {"allow_http": "true"})
+            uri, options = self.store.for_reader(self.name)
+            return DeltaTable(uri, storage_options=options)
         return DeltaTable(self.table)
 
     def exists(self):

@@ -1,9 +1,10 @@
-"""Tables on S3 and Azure."""
+"""Tables on S3, Azure and GCS."""
 
 import os
-import socket
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from azure.storage.blob import generate_container_sas
 from chaos import Chaos
 from rig import FIXED, wait_for
 from stores import BUCKET
@@ -11,7 +12,7 @@ from stores import BUCKET
 BULKY = 'columns = [{ name = "text", type = "string" }]'
 
 
-@pytest.fixture(params=["minio", "azurite"])
+@pytest.fixture(params=["minio", "azurite", "gcs"])
 def store(request):
     return request.getfixturevalue(request.param)
 
@@ -73,6 +74,13 @@ def test_throttling_is_waited_out_while_readiness_says_so(make_rig, store):
     rig.audit()
 
 
+def test_a_connection_cut_under_a_delete_does_not_fail_the_start(make_rig, minio):
+    rig, cuts = make_rig(store=minio), [True]
+    rig.proxy.resets = lambda path: "delete" in path and cuts and cuts.pop()
+    rig.drain()
+    assert not cuts and not minio.names(f"{rig.name}/_deltasift/")
+
+
 def test_random_faults(tmp_path, store):
     Chaos(tmp_path, store=store).random_faults(15)
 
@@ -98,6 +106,7 @@ def requests_for_commits(paths):
     return sum("_delta_log" in paths.pop() for _ in range(len(paths)))
 
 
+@pytest.mark.parametrize("store", ["minio", "azurite"], indirect=True)
 def test_wrong_keys_or_a_missing_bucket_get_one_message_without_the_secret(make_rig, store):
     rig, wrong = make_rig(store=store), "d3Jvbmctc2VjcmV0"
     keys = {name: wrong if value == store.secret else value for name, value in store.options().items()}
@@ -132,15 +141,21 @@ def test_aws_credentials_come_from_the_environment_or_a_profile(make_rig, minio)
     )
 
 
-def test_a_gcs_address_and_its_options_reach_the_client(rig):
-    """No emulator was found that honours GCS's preconditions, so this goes only as far as the first request."""
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        endpoint = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        key = '{"gcs_base_url":"%s","disable_oauth":true,"client_email":"","private_key":"","private_key_id":""}'
-        storage = {"service_account_key": key % endpoint, "allow_http": "true"}
-        said = rig.drain(file=rig.write(table={"uri": "gs://lake/t", "storage": storage}), expect=1).stderr
-    assert f"PUT {endpoint}/lake/t%2F" in said
+def test_azure_credentials_come_from_the_environment_unless_the_file_has_any(make_rig, azurite):
+    rig, expiry = make_rig(store=azurite), datetime.now(UTC) + timedelta(hours=1)
+    sas = generate_container_sas("dummy", BUCKET, azurite.secret, permission="racwdl", expiry=expiry)
+    env = {f"AZURE_STORAGE_{key.upper()}": value for key, value in azurite.options().items()}
+    for storage, key in [({}, azurite.secret), ({"sas_token": sas}, "d3Jvbmctc2VjcmV0")]:
+        rig.send(30)
+        rig.drain(file=rig.write("chain", table={"storage": storage}), env=env | {"AZURE_STORAGE_ACCOUNT_KEY": key})
+    rig.audit()
+
+
+def test_a_store_that_ignores_preconditions_is_refused(make_rig, gcs, monkeypatch):
+    monkeypatch.setattr(gcs, "translate", lambda headers: {k: v for k, v in headers.items() if k != "authorization"})
+    rig = make_rig(store=gcs)
+    assert "lets an object be created twice" in rig.drain(expect=1).stderr
+    assert not gcs.names(rig.name)
 
 
 @pytest.mark.parametrize(

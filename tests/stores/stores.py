@@ -2,8 +2,11 @@
 
 import base64
 import http.client
+import json
 import os
 import random
+import socket
+import struct
 import subprocess
 import threading
 from collections import Counter
@@ -41,6 +44,14 @@ class Server:
         """Storage options that reach the server, or a proxy for it on `port`."""
         raise NotImplementedError
 
+    def for_reader(self, table: str) -> tuple[str, dict[str, str]]:
+        """The address and the options with which Python's deltalake reads a table."""
+        return self.uri(table), self.options() | {"allow_http": "true"}
+
+    def translate(self, headers: dict[str, str]) -> dict[str, str]:
+        """A request's headers as the proxy passes them on."""
+        return headers
+
     def names(self, prefix: str) -> list[str]:
         raise NotImplementedError
 
@@ -74,6 +85,31 @@ class Minio(Server):
         return [found["Key"] for found in self.objects(prefix)]
 
 
+class Gcs(Minio):
+    """A stand-in, as no emulator honours GCS's preconditions. Its XML API is otherwise S3's, so MinIO serves it."""
+
+    scheme = "gs"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        anyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": f"arn:aws:s3:::{BUCKET}*"}
+        self.client.put_bucket_policy(
+            Bucket=BUCKET, Policy=json.dumps({"Version": "2012-10-17", "Statement": [anyone]})
+        )
+
+    def options(self, port: int | None = None) -> dict[str, str]:
+        account = dict.fromkeys(["client_email", "private_key", "private_key_id"], "dummy")
+        address = {"gcs_base_url": f"http://127.0.0.1:{port or self.port}", "disable_oauth": True}
+        return {"service_account_key": json.dumps(account | address), "allow_http": "true"}
+
+    def for_reader(self, table: str) -> tuple[str, dict[str, str]]:
+        return f"s3://{BUCKET}/{table}", super().options() | {"allow_http": "true"}
+
+    def translate(self, headers: dict[str, str]) -> dict[str, str]:
+        headers.pop("authorization", None)
+        return headers | ({"if-none-match": "*"} if headers.get("x-goog-if-generation-match") == "0" else {})
+
+
 class Azurite(Server):
     scheme, secret = "az", base64.b64encode(b"dummy-secret-key").decode()
 
@@ -96,12 +132,13 @@ class Azurite(Server):
 
 
 class Proxy(ThreadingHTTPServer):
-    """Throttles the requests that `refuses` picks, and loses the answers to a share of the others."""
+    """Throttles the requests that `refuses` picks, cuts off those that `resets` picks, and loses some answers."""
 
     def __init__(self, server: Server) -> None:
         super().__init__(("127.0.0.1", 0), Relay)
-        self.target, self.requests, self.random = server.port, Counter[str](), random.Random(1)
+        self.target, self.requests, self.random = server, Counter[str](), random.Random(1)
         self.refuses: Callable[[str, str], bool] = lambda method, path: False
+        self.resets: Callable[[str], bool] = lambda path: False
         self.lost_answers = 0.0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -121,8 +158,12 @@ class Relay(BaseHTTPRequestHandler):
         proxy.requests["LIST" if "list-type=" in self.path or "comp=list" in self.path else self.command] += 1
         if proxy.refuses(self.command, self.path):
             return self.answer(503, [], b"<Error><Code>SlowDown</Code></Error>")
-        connection = http.client.HTTPConnection("127.0.0.1", proxy.target)
-        connection.request(self.command, self.path, body, dict(self.headers))
+        if proxy.resets(self.path):
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            raise ConnectionError
+        connection = http.client.HTTPConnection("127.0.0.1", proxy.target.port)
+        connection.request(self.command, self.path, body, proxy.target.translate(dict(self.headers)))
         response = connection.getresponse()
         content = response.read()
         connection.close()
