@@ -24,10 +24,10 @@ CASES = [
 ]
 
 
-def by_clickhouse(rig):
+def by_clickhouse(rig, tests=("true",)):
     """In a process of its own, since importing it blocks signals for every later child."""
     script = "import chdb, sys; sys.stdout.buffer.write(chdb.query(sys.argv[1], 'Arrow').bytes())"
-    query = f"select * from deltaLakeLocal('{rig.table}')"
+    query = " union all ".join(f"select * from deltaLakeLocal('{rig.table}') where {test}" for test in tests)
     return pyarrow.ipc.open_file(subprocess.check_output([sys.executable, "-c", script, query])).read_all()
 
 
@@ -131,6 +131,9 @@ def test_three_readers_agree_and_statistics_hide_no_row_through_a_checkpoint_and
             for value in set(whole.to_pylist()) - {None}:
                 wanted = pyarrow.compute.field(f"c{at}") == value
                 assert rig.delta().to_pyarrow_dataset().count_rows(filter=wanted) == each, value
+        # ClickHouse fails on a filter of a binary column, whoever wrote the table.
+        tests = [f"c{at} = '{one}'" for at, kind in enumerate(EXTREMES) for one in EXTREMES[kind] if kind != "binary"]
+        assert len(by_clickhouse(rig, tests)) == each * len(tests)
         for test in ("s.n = 1", "c9 is null"):
             assert len(by_spark.where(test).select("off").collect()) == each, test
 

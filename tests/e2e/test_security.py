@@ -75,6 +75,18 @@ def test_tokens_are_renewed_on_idle_connections(make_rig, secured):
     rig.audit()
 
 
+def test_a_pipeline_outlives_an_outage_of_the_issuer_and_a_malformed_token(make_rig, secured):
+    rig = make_rig(secured.address, kafka=login(secured, "OIDC"))
+    instance = rig.start().ready()
+    secured.issuer.mishaps += [(200, {"access_token": "not a token", "expires_in": 4}), (503, {}), (503, {})]
+    wait_for(lambda: not secured.issuer.mishaps)
+    rig.send(300)
+    rig.caught_up()
+    instance.stop()
+    assert "it answered 503" in instance.log
+    rig.audit()
+
+
 def test_a_log_in_that_fails_names_its_cause(make_rig, secured):
     rig, wrong = make_rig(secured.address), "wrong-secret"
     untrusted = login(secured, "TLS")

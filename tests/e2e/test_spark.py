@@ -68,6 +68,25 @@ def test_appending_to_a_table_that_spark_made(make_rig, spark, kind):
         assert ids(changes.collect()) == list(range(3, 42))
 
 
+@pytest.mark.parametrize("kind", ["row tracking", "clustering"])
+def test_the_log_is_cleaned_beneath_a_live_pipeline(rig, spark, kind):
+    """Only for these tables is the log read again after start-up."""
+    table = create(spark, rig, *TABLES[kind][:2])
+    instance = rig.start().ready()
+    rig.commit(2)
+    spark.sql(f"select * from {table}").collect()
+    spark._jvm.org.apache.spark.sql.delta.DeltaLog.forTable(spark._jsparkSession, str(rig.table)).checkpoint()
+    newest = max(rig.table.glob("_delta_log/*.checkpoint.parquet")).name[:20]
+    for entry in rig.table.glob("_delta_log/0*"):
+        if entry.name < newest:
+            entry.unlink()
+    rig.commit(2)
+    spark.sql(f"alter table {table} add column last string")
+    rig.commit(2)
+    instance.stop()
+    assert ids(spark.sql(f"select id from {table}").collect()) == list(rig.sent)
+
+
 @pytest.mark.parametrize(
     "columns, properties, change, words",
     [

@@ -31,6 +31,8 @@ class Issuer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Answer)
         self.key, self.url = rsa.generate_private_key(65537, 2048), f"http://127.0.0.1:{self.server_port}"
         self.tokens: list[str] = []
+        # The next answers, in place of tokens.
+        self.mishaps: list[tuple[int, dict[str, Any]]] = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
 
@@ -42,6 +44,8 @@ class Answer(BaseHTTPRequestHandler):
         keys = base64.b64decode(self.headers["Authorization"].removeprefix("Basic ")).decode()
         if (keys, form) != (f"etl:{PASSWORD}", {"grant_type": "client_credentials", "scope": "kafka"}):
             return self.answer(401, {"error": "invalid_client"})
+        if self.server.mishaps:
+            return self.answer(*self.server.mishaps.pop(0))
         claims = {"sub": "etl", "aud": "kafka", "iat": int(time.time()), "exp": int(time.time()) + TOKEN_SECONDS}
         self.server.tokens.append(jwt.encode(claims, self.server.key, "RS256", {"kid": "1"}))
         self.answer(200, {"access_token": self.server.tokens[-1], "expires_in": TOKEN_SECONDS})
