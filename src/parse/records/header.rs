@@ -28,18 +28,17 @@ impl Names {
     pub fn new(spec: &ParseSpec, wanted: &[Wanted]) -> Self {
         let spellings: Vec<_> =
             wanted.iter().map(|field| [normal(&field.name), normal(&spec.columns[field.column].name)]).collect();
-        let leading = wanted.iter().position(|field| !field.optional).map_or(wanted.len(), |at| at + 1);
         let mut names = Self {
             wanted: wanted.to_vec(),
             spellings,
             opens: Box::new([false; 256]),
             trailing: spec.trailing_delimiter,
         };
-        for name in names.spellings[..leading].iter().flatten() {
-            allow_first_byte(&mut names.opens, name);
+        let mut opens = [false; 256];
+        for start in names.leading().chain(&spec.quote).map(String::as_str).chain(["\u{feff}"]) {
+            allow_first_byte(&mut opens, start);
         }
-        spec.quote.iter().for_each(|quote| allow_first_byte(&mut names.opens, quote));
-        allow_first_byte(&mut names.opens, "\u{feff}");
+        *names.opens = opens;
         names
     }
 
@@ -52,11 +51,15 @@ impl Names {
             .is_some_and(|first| self.opens[usize::from(*first)])
     }
 
-    /// Whether the record starts with the first column's name, which is worth splitting it to learn more.
+    /// Whether the record starts with the first column's name, which is worth reading its first field to learn more.
     pub fn opens(&self, record: &str, dialect: &Dialect) -> bool {
+        self.wanted.len() > 1 && self.leading().any(|name| starts_with(record, name, dialect))
+    }
+
+    /// The names that can come first.
+    pub fn leading(&self) -> impl Iterator<Item = &String> {
         let optional = self.wanted.iter().take_while(|field| field.optional).count();
-        self.wanted.len() > 1
-            && self.spellings.iter().take(optional + 1).flatten().any(|name| starts_with(record, name, dialect))
+        self.spellings.iter().take(optional + 1).flatten()
     }
 
     /// Whether `found` are the columns' names in order, with or without the optional ones.
@@ -70,21 +73,27 @@ impl Names {
         })
     }
 
-    /// Reads the record at the start of `scan` as names.
-    pub fn read(&self, scan: &mut Scan<'_>, delimiter: &Needle, dialect: &Dialect) -> Result<Vec<String>, Fault> {
-        let (mut names, mut resolved) = (Vec::new(), String::new());
-        while scan.more && !(self.trailing && scan.rest().is_empty()) {
-            if names.len() == MAX_NAMES {
-                return Err(Fault::new(Reason::BadHeader, format!("the header has more than {MAX_NAMES} fields")));
-            }
-            scan.skip_spaces(delimiter);
-            let field = scan
-                .field(delimiter, Nulls::NONE)
-                .map_err(|fault| Fault::new(Reason::BadHeader, format!("in the header, {}", fault.message)))?;
-            let raw = String::from_utf8_lossy(&scan.text[field.range()]);
-            names.push(normal(dialect.resolve(&raw, field.form == Form::Quoted, false, &mut resolved)));
-        }
-        Ok(names)
+    /// Reads the record at the start of `scan` as names, one at a time.
+    pub fn read(
+        &self,
+        scan: &mut Scan<'_>,
+        delimiter: &Needle,
+        dialect: &Dialect,
+    ) -> impl Iterator<Item = Result<String, Fault>> {
+        let mut resolved = String::new();
+        (0..).map_while(move |count| {
+            (scan.more && !(self.trailing && scan.rest().is_empty())).then(|| {
+                if count == MAX_NAMES {
+                    return Err(Fault::new(Reason::BadHeader, format!("the header has more than {MAX_NAMES} fields")));
+                }
+                scan.skip_spaces(delimiter);
+                let field = scan
+                    .field(delimiter, Nulls::NONE)
+                    .map_err(|fault| Fault::new(Reason::BadHeader, format!("in the header, {}", fault.message)))?;
+                let raw = String::from_utf8_lossy(&scan.text[field.range()]);
+                Ok(normal(dialect.resolve(&raw, field.form == Form::Quoted, false, &mut resolved)))
+            })
+        })
     }
 
     /// The order of fields under a header with these names.

@@ -1,6 +1,6 @@
 //! What becomes of one record.
 
-use std::{mem, ops::Range};
+use std::{iter, mem, ops::Range};
 
 use regex::bytes::Regex;
 
@@ -212,25 +212,26 @@ impl Judge {
         if !(like_above || self.names.might_open(text.as_bytes()) && self.names.opens(text, &self.dialect)) {
             return false;
         }
-        let found = match (&self.splitter, self.splitter.delimiters().get(alternative)) {
-            (Splitter::Delimited(_), Some(delimiter)) => {
-                let mut scan = Scan::whole(
-                    text.trim_start_matches('\u{feff}').as_bytes(),
-                    self.dialect.quote(),
-                    self.dialect.escape(),
-                );
-                self.names.read(&mut scan, delimiter, &self.dialect).unwrap_or_default()
-            }
-            (Splitter::Delimited(_) | Splitter::Pattern(_), _) if was_split => self
-                .fields
-                .list
-                .iter()
-                .filter(|field| field.form != Form::Absent)
-                .map(|field| header::normal(&text[field.range()]))
-                .collect(),
-            _ => Vec::new(),
+        // Values often start with their column's name, as in `user17`, so the first field is compared on its own.
+        let spells = |names: &mut dyn Iterator<Item = Result<String, Fault>>| {
+            let mut leading = self.names.leading().chain(above.map(|names| &names[0]));
+            let first =
+                names.next().filter(|first| first.as_ref().is_ok_and(|first| leading.any(|name| name == first)));
+            let found = first.and_then(|first| iter::once(first).chain(names).collect::<Result<Vec<_>, _>>().ok());
+            found.is_some_and(|found| self.names.spelled_by(&found) || above == Some(&found))
         };
-        self.names.spelled_by(&found) || above == Some(&found)
+        match (&self.splitter, self.splitter.delimiters().get(alternative)) {
+            (Splitter::Delimited(_), Some(delimiter)) => {
+                let text = text.trim_start_matches('\u{feff}').as_bytes();
+                let mut scan = Scan::whole(text, self.dialect.quote(), self.dialect.escape());
+                spells(&mut self.names.read(&mut scan, delimiter, &self.dialect))
+            }
+            (Splitter::Delimited(_) | Splitter::Pattern(_), _) if was_split => {
+                let present = self.fields.list.iter().filter(|field| field.form != Form::Absent);
+                spells(&mut present.map(|field| Ok(header::normal(&text[field.range()]))))
+            }
+            _ => false,
+        }
     }
 
     /// Takes the record at the start of the candidate as the header of those after it. A later one that lacks a column
@@ -249,10 +250,10 @@ impl Judge {
             let mut read = |reach| {
                 let mut scan = Scan { reach, ..candidate.scan(&self.dialect) };
                 scan.at = if scan.rest().starts_with(BOM) { BOM.len() } else { 0 };
-                let names = if scan.end > MAX_RECORD {
+                let names: Result<Vec<_>, _> = if scan.end > MAX_RECORD {
                     Err(too_large())
                 } else {
-                    self.names.read(&mut scan, delimiter, &self.dialect)
+                    self.names.read(&mut scan, delimiter, &self.dialect).collect()
                 };
                 judged.starved |= scan.starved;
                 (scan, names)
