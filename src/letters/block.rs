@@ -7,7 +7,10 @@ use bytes::{Buf, BufMut, Bytes};
 use super::{Damaged, Record};
 
 const BLOCK_BYTES: usize = 1 << 20;
+/// Letters repeat each other so much that the fast levels lose little.
+const ZSTD_LEVEL: i32 = -3;
 const NULL: u32 = u32::MAX;
+const USUAL_HEADERS: u32 = 32;
 
 /// One zstd frame of records.
 #[derive(Debug, Clone)]
@@ -64,7 +67,7 @@ impl BlockWriter {
 
     fn close(&mut self) {
         let compressor = self.compressor.get_or_insert_with(|| {
-            let mut compressor = zstd::bulk::Compressor::new(1).expect("1 is a valid level");
+            let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level is valid");
             compressor.include_checksum(true).expect("zstd has checksums");
             compressor
         });
@@ -86,14 +89,16 @@ pub fn records(mut rest: &[u8]) -> Result<Vec<Record<'_>>, Damaged> {
 }
 
 fn read<'a>(rest: &mut &'a [u8]) -> Option<Record<'a>> {
-    let headers = rest.try_get_u32_le().ok()?;
+    let count = rest.try_get_u32_le().ok()?;
     let mut part = || match rest.try_get_u32_le().ok()? {
         NULL => Some(None),
         length => rest.split_off(..length as usize).map(Some),
     };
-    Some(Record {
-        key: part()?,
-        value: part()?,
-        headers: (0..headers).map(|_| Some((part()??, part()?))).collect::<Option<_>>()?,
-    })
+    let (key, value) = (part()?, part()?);
+    // The count may be damaged, and must not decide how much is set aside.
+    let mut headers = Vec::with_capacity(count.min(USUAL_HEADERS) as usize);
+    for _ in 0..count {
+        headers.push((part()??, part()?));
+    }
+    Some(Record { key, value, headers })
 }

@@ -122,23 +122,21 @@ impl<'a> Letter<'a> {
     /// Lends the letter as a Kafka record.
     pub fn with_record<T>(&self, take: impl FnOnce(&Record<'_>) -> T) -> T {
         let Provenance { topic, partition, offset, timestamp, key, ref headers } = self.source;
-        let [partition, offset, line, attempt] =
-            [partition.into(), offset, self.line.cast_signed(), self.attempt.into()].map(|number| number.to_string());
-        let timestamp = timestamp.map(|millis| millis.to_string()).unwrap_or_default();
+        let [partition_text, offset_text, line, attempt, millis] = &mut [itoa::Buffer::new(); 5];
         let rejected_at = self.rejected_at.to_rfc3339_opts(SecondsFormat::Millis, true);
         let span = self.span.as_ref().map(|span| format!("{}-{}", span.start, span.end));
         let always = [
             ("deltasift.pipeline", self.pipeline),
             ("deltasift.topic", topic),
-            ("deltasift.partition", &partition),
-            ("deltasift.offset", &offset),
-            ("deltasift.line", &line),
-            ("deltasift.timestamp", &timestamp),
+            ("deltasift.partition", partition_text.format(partition)),
+            ("deltasift.offset", offset_text.format(offset)),
+            ("deltasift.line", line.format(self.line)),
+            ("deltasift.timestamp", timestamp.map_or("", |at| millis.format(at))),
             ("deltasift.reason", self.reason),
             ("deltasift.column", self.column.unwrap_or_default()),
             ("deltasift.message", self.message),
             ("deltasift.rejected_at", &rejected_at),
-            ("deltasift.attempt", &attempt),
+            ("deltasift.attempt", attempt.format(self.attempt)),
         ];
         let sometimes = [
             ("deltasift.span", span.as_deref().map(str::as_bytes)),
@@ -151,8 +149,9 @@ impl<'a> Letter<'a> {
             .into_iter()
             .map(|(name, value)| (name, Some(value.as_bytes())))
             .chain(sometimes.into_iter().filter(|(_, value)| value.is_some()));
-        let headers = headers.iter().copied().chain(ours.map(|(name, value)| (name.as_bytes(), value))).collect();
-        take(&Record { key, value: Some(self.raw), headers })
+        let mut all = Vec::with_capacity(headers.len() + always.len() + sometimes.len());
+        all.extend(headers.iter().copied().chain(ours.map(|(name, value)| (name.as_bytes(), value))));
+        take(&Record { key, value: Some(self.raw), headers: all })
     }
 
     /// The letter in a record, unless deltasift did not write that.
