@@ -59,6 +59,8 @@ struct Cursor {
 
 pub struct Reader {
     cursors: Vec<Cursor>,
+    /// Without ends it is never done, even if it has no partitions.
+    has_ends: bool,
     /// From `Message::source` to the cursor.
     known: HashMap<(usize, i32), usize>,
     /// Fetched, but more than one chunk takes.
@@ -89,7 +91,16 @@ impl Reader {
         consumer
             .assign(&partition_list(wanted().map(|cursor| (&cursor.partition, Offset::Offset(cursor.next)))))
             .map_err(while_trying("start fetching"))?;
-        Ok(Self { cursors, known: HashMap::new(), waiting: None, appetite: 64, failure: None, queue, consumer })
+        Ok(Self {
+            cursors,
+            has_ends: ends.is_some(),
+            known: HashMap::new(),
+            waiting: None,
+            appetite: 64,
+            failure: None,
+            queue,
+            consumer,
+        })
     }
 
     /// Each partition's next offset, past everything that `fetch` has returned and any gap after it.
@@ -98,7 +109,7 @@ impl Reader {
     }
 
     pub fn is_done(&self) -> bool {
-        self.cursors.iter().all(|cursor| cursor.next >= cursor.end)
+        self.has_ends && self.cursors.iter().all(|cursor| cursor.next >= cursor.end)
     }
 
     /// The next chunk, which is empty if nothing came within `wait`. An error is final, as librdkafka goes on past some

@@ -67,7 +67,7 @@ pub(super) struct Engine<'a> {
 /// Returns what this process committed. At start-up any error ends it; later only one that has a remedy does.
 pub fn run(plan: &Plan, job: Job, metrics: &Arc<Metrics>, shutdown: &Shutdown) -> Result<Counts> {
     // At this level the span shows whichever events are enabled.
-    let _span = error_span!("pipeline", name = plan.spec.name).entered();
+    let _span = error_span!("run", pipeline = plan.spec.name).entered();
     let mut engine = Engine::start(plan, job, metrics, shutdown)?;
     let member = Member::join(
         &plan.clients,

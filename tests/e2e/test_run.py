@@ -56,6 +56,21 @@ def test_a_lone_message_is_committed_and_an_idle_pipeline_commits_nothing(rig):
     rig.audit()
 
 
+def test_an_instance_without_partitions_rests_until_it_gets_one(make_rig, minio):
+    rig = make_rig(partitions=1, store=minio, table={"commit_every": "1h"})
+    busy, spare = rig.start().ready(), rig.start().ready()
+    assert not spare.partitions()
+    rig.proxy.requests.clear()
+    rig.send(30)
+    wait_for(lambda: busy.metric("commits_total"))
+    assert rig.proxy.requests["LIST"] <= 2
+    busy.stop()
+    rig.send(30)
+    rig.caught_up()
+    spare.stop()
+    rig.audit()
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_commits_settles_and_leaves_the_group(make_rig, how):
     rig = make_rig(table={"commit_every": "1h"}, kafka={"options": {"session.timeout.ms": 120_000}})
@@ -100,6 +115,7 @@ def test_logs_can_be_json(rig):
     rig.send(10, bad=0)
     lines = [json.loads(line) for line in rig.drain(env={"DELTASIFT_LOG_FORMAT": "json"}).stderr.splitlines()]
     assert sum(line["rows"] for line in lines if line["message"] == "committed") == 10
+    assert {line["span"]["pipeline"] for line in lines if "span" in line} == {rig.name}
 
 
 def test_start_applies_to_the_first_start_only(make_rig):
