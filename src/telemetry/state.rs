@@ -74,8 +74,10 @@ impl Metrics {
     pub(super) fn why_not_ready(&self) -> Option<String> {
         if self.alerts.with_label_values(&[Alert::Stopped.name()]).get() == 1 {
             Some("stopped".into())
+        } else if self.rebalances.get() == 0 {
+            Some("it has not joined its group".into())
         } else if self.running.get() == 0 {
-            Some("it is not running".into())
+            Some("it has ended".into())
         } else {
             self.outage().map(|dependency| format!("{} is failing", dependency.in_words()))
         }

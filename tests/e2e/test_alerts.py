@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 import subprocess
 import threading
 from contextlib import contextmanager
@@ -108,6 +109,17 @@ def test_lag_without_commits_alerts_and_resolves(make_rig, hook):
     assert "Its lag is 30 messages, and the store is failing" in hook.next(1)
     assert instance.get("/healthz")[0] == 200
     flag.unlink()
+    assert "no longer stalled" in hook.next(2)
+
+
+def test_an_instance_that_cannot_join_its_group_alerts(make_rig, hook):
+    rig = make_rig(alerts={"window": "3s", "webhook": hook.url})
+    patient = rig.write("patient", kafka={"options": {"session.timeout.ms": 60_000}}, alerts={})
+    blocker = rig.start(file=patient).ready()
+    blocker.process.send_signal(signal.SIGSTOP)
+    rig.start()
+    assert "It knows of no lag, but it has not joined its group" in hook.next(1)
+    blocker.process.send_signal(signal.SIGCONT)
     assert "no longer stalled" in hook.next(2)
 
 

@@ -11,7 +11,7 @@ pub enum Evidence {
     Bad,
     /// Past the threshold, on too few records to say.
     Doubtful,
-    /// Just within it.
+    /// Just within it, or no records at all, as between the bursts of a slow feed.
     Fair,
     Good,
 }
@@ -24,7 +24,7 @@ impl Evidence {
         match count > allowed {
             true if count >= records as f64 || count >= 1.0 + 4.0 * allowed.sqrt() => Self::Bad,
             true => Self::Doubtful,
-            false if count > CLEARLY_BELOW * allowed => Self::Fair,
+            false if records == 0 || count > CLEARLY_BELOW * allowed => Self::Fair,
             false => Self::Good,
         }
     }
@@ -87,6 +87,17 @@ mod tests {
     #[test]
     fn it_does_not_flap_at_the_threshold() {
         assert_eq!(news([98, 102].repeat(20).into_iter().chain([98; 20])), [(1, Fired), (54, Resolved)]);
+    }
+
+    #[test]
+    fn a_pause_between_bad_bursts_does_not_resolve_it() {
+        let (mut alarm, start, calm) = (Alarm::default(), Instant::now(), Duration::from_mins(15));
+        let mut at =
+            |minute, all| alarm.update(start + Duration::from_mins(minute), Evidence::of_rate(all, all, 0.1), calm);
+        assert_eq!(
+            [at(0, 9), at(6, 0), at(10, 9), at(16, 0), at(25, 0)],
+            [Some(Fired), None, None, None, Some(Resolved)]
+        );
     }
 
     #[test]

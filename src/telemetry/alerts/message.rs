@@ -48,6 +48,8 @@ impl Author {
             (News::Resolved, Alert::ErrorRate, _) => format!("replay {}", self.file),
             (News::Resolved, ..) => return lines.join("\n"),
             (_, Alert::ErrorRate, Some((_, reason, column))) => {
+                // A name that is shown with escapes would no longer be the column's.
+                let column = column.filter(|column| code(column) == format!("`{column}`"));
                 let column = column.map_or(String::new(), |column| format!(" --column {}", shell_word(column)));
                 let since = (Utc::now() - self.window).format("%FT%TZ");
                 format!("dlq show {} --reason {reason}{column} --since {since}", self.file)
@@ -66,17 +68,18 @@ impl Author {
             return format!("{} {} is no longer stalled.", heading(news), self.pipeline);
         }
         let stall = format_duration(Duration::from_secs(stall.as_secs()));
-        let cause = trouble.map_or(String::new(), |trouble| format!(", and {trouble}"));
+        let state = match trouble {
+            Some(trouble) if lag == 0 => format!("It knows of no lag, but {trouble}"),
+            Some(trouble) => format!("Its lag is {lag} messages, and {trouble}"),
+            None => format!("Its lag is {lag} messages"),
+        };
         let next = suggest(&format!("status {}", self.file));
-        format!(
-            "{} {} has committed nothing for {stall}.\nIts lag is {lag} messages{cause}.\n{next}",
-            heading(news),
-            self.pipeline
-        )
+        format!("{} {} has committed nothing for {stall}.\n{state}.\n{next}", heading(news), self.pipeline)
     }
 
     pub fn stopped(&self, reason: &str) -> String {
-        let reason: Vec<String> = reason.lines().map(|line| code(&line.replace("PIPELINE", &self.file))).collect();
+        let file = format!(" {}", self.file);
+        let reason: Vec<String> = reason.lines().map(|line| code(&line.replace(" PIPELINE", &file))).collect();
         let next = suggest(&format!("status {}", self.file));
         format!("{} {} has stopped.\n{}\n{next}", heading(News::Fired), self.pipeline, reason.join("\n"))
     }

@@ -64,7 +64,7 @@ impl Watch {
         // Judging does no I/O, so the queue stays short.
         let (events, inbox) = unbounded();
         metrics.tell(events.clone());
-        let (spec, span) = (pipeline.alerts.clone(), error_span!("pipeline", name = pipeline.name));
+        let (spec, span) = (pipeline.alerts.clone(), error_span!("run", pipeline = pipeline.name));
         let judge = Judge {
             outlet: span.in_scope(|| Webhook::new(&spec).map(|webhook| Outlet::open(webhook, metrics, runtime))),
             author: Author::new(pipeline, file),
@@ -125,7 +125,10 @@ impl Judge {
                 Ok(Event::Ended(None)) | Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) => (),
             }
-            self.judge_rates(now);
+            // In a stall the window empties, though the feed may be as bad as before.
+            if now - self.last_progress <= self.longest_stall {
+                self.judge_rates(now);
+            }
             self.judge_progress(now);
         }
     }
