@@ -117,8 +117,7 @@ impl Table {
     /// How the names of the files that any pipeline wrote for this table begin. It has a part of the table's id, since
     /// another table may lie in a folder below this one's.
     pub(super) fn file_prefix(&self) -> String {
-        let id = self.snapshot.table_configuration().metadata().id();
-        format!("deltasift-{}-", id.chars().filter(char::is_ascii_alphanumeric).take(8).collect::<String>())
+        format!("deltasift-{}-", self.id().chars().filter(char::is_ascii_alphanumeric).take(8).collect::<String>())
     }
 
     /// Whether files that were written under `layout` can still be committed.

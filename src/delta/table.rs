@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     num::NonZero,
     sync::Arc,
+    time::{Duration, SystemTime},
 };
 
 use arrow::array::RecordBatch;
@@ -76,6 +77,14 @@ impl Table {
     /// The commits since the last checkpoint that is known.
     pub fn commits_past_checkpoint(&self) -> u64 {
         self.version() - self.snapshot.log_segment().checkpoint_version.unwrap_or(0)
+    }
+
+    /// When the checkpoint was written, or without one the first commit.
+    pub fn checkpoint_time(&self) -> SystemTime {
+        let files = &self.snapshot.log_segment().listed;
+        let oldest = files.checkpoint_parts.first().or(files.ascending_commit_files.first());
+        SystemTime::UNIX_EPOCH
+            + Duration::from_millis(oldest.map_or(0, |file| file.location.last_modified.unsigned_abs()))
     }
 
     /// Catches up with the log. It costs two requests, and one for each new commit.
@@ -199,12 +208,15 @@ impl Table {
         Ok(())
     }
 
-    fn confirm_identity(&self, other: &Snapshot) -> Result<()> {
-        let id = |snapshot: &Snapshot| snapshot.table_configuration().metadata().id().to_owned();
-        if id(other) == id(&self.snapshot) { Ok(()) } else { Err(Error::Replaced) }
+    pub fn id(&self) -> &str {
+        self.snapshot.table_configuration().metadata().id()
     }
 
-    /// At least this many of the table's rows, if it has them.
+    fn confirm_identity(&self, other: &Snapshot) -> Result<()> {
+        if other.table_configuration().metadata().id() == self.id() { Ok(()) } else { Err(Error::Replaced) }
+    }
+
+    /// At least this many of the table's rows, if it has them: it takes as many batches.
     pub fn sample(&self, rows: usize) -> Result<Vec<RecordBatch>> {
         let scan = self.snapshot.clone().scan_builder().build()?;
         Ok(scan

@@ -3,7 +3,7 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, SystemTime},
 };
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, TryRecvError, bounded};
@@ -25,8 +25,8 @@ const WINDING_UP: Duration = Duration::from_secs(5);
 
 pub struct Upkeep {
     round: Round,
-    /// The version and the time at which the last round began.
-    last: (u64, Instant),
+    /// The version and the time at which the last round began. The checkpoint stands for those of earlier processes.
+    last: (u64, SystemTime),
     /// Ready once that round has ended.
     running: Receiver<()>,
 }
@@ -45,7 +45,7 @@ impl Upkeep {
         let (store, blueprint, spec) = (plan.store.clone(), plan.blueprint.clone(), plan.spec.table.upkeep.clone());
         Self {
             round: Round { store, blueprint, spec, metrics, cancel: Shutdown::default() },
-            last: (table.version() - table.commits_past_checkpoint(), Instant::now()),
+            last: (table.version() - table.commits_past_checkpoint(), table.checkpoint_time()),
             running: bounded(0).1,
         }
     }
@@ -54,15 +54,20 @@ impl Upkeep {
     pub fn consider(&mut self, table: &Table, leads: bool) {
         let (interval, (version, at)) = (table.checkpoint_interval(), self.last);
         let has_grown = table.version() >= version + interval;
+        let is_late = table.commits_past_checkpoint() >= 2 * interval;
         let is_due = match leads {
-            true => has_grown || at.elapsed() >= AT_LEAST_EVERY.min(table.cleaning_interval()),
-            false => has_grown && table.commits_past_checkpoint() >= 2 * interval,
+            true => has_grown || at.elapsed().unwrap_or_default() >= AT_LEAST_EVERY.min(table.cleaning_interval()),
+            false => has_grown && is_late,
         };
+        if !leads && !is_late {
+            // What failed here is now for the leader to try, and to report.
+            Chore::ALL.into_iter().for_each(|chore| self.round.metrics.set_failing(chore, false));
+        }
         if !is_due || self.running.try_recv() == Err(TryRecvError::Empty) {
             return;
         }
         let round = self.round.clone();
-        self.last = (table.version(), Instant::now());
+        self.last = (table.version(), SystemTime::now());
         self.running = background::spawn(move || {
             round.run(leads);
             budget::give_back();

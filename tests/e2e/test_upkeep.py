@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyarrow import parquet
-from rig import STRICT, wait_for
+from rig import QUICK, STRICT, wait_for
 
 DAY = 86_400
 EVERY_12 = {"properties": {"delta.checkpointInterval": "12"}}
@@ -99,6 +99,27 @@ def test_failing_upkeep_is_reported_and_ingestion_goes_on(make_rig):
     wait_for(lambda: instance.metric("compacted_files_total") and instance.metric("upkeep_failing") == 0)
     instance.stop()
     rig.audit()
+
+
+def test_a_failure_is_no_longer_reported_by_an_instance_that_has_lost_the_lead(make_rig):
+    rig = make_rig(partitions=1, table=EVERY_12)
+    options = QUICK | {"partition.assignment.strategy": "range"}
+    first, second = (rig.write(name, kafka={"options": options | {"client.id": name}}) for name in "ba")
+    instance = rig.start(file=first).ready()
+    rig.commit(2)
+    (rig.table / live(rig).pop()).write_bytes(b"damaged")
+    rig.commit(13)
+    wait_for(lambda: instance.metric("upkeep_failing") == 1)
+    rig.start(file=second)
+    wait_for(lambda: instance.metric("upkeep_failing") == 0)
+
+
+def test_short_runs_on_a_schedule_get_their_upkeep(rig):
+    load(rig, 1)
+    assert not (rig.table / "_deltasift/cleaned").exists()
+    age(1, *rig.table.glob("_delta_log/*"))
+    load(rig, 1)
+    assert (rig.table / "_deltasift/cleaned").exists()
 
 
 def test_instances_do_not_repeat_each_others_work(make_rig):

@@ -87,10 +87,13 @@ impl Compaction {
         Ok(Some(Self { encoder: Encoder::new(&layout, &layout.schema)?, merges }))
     }
 
-    /// Does and commits some of the merges. `None` when there are no more.
+    /// Does and commits some of the merges. `None` when there are no more, or the table's rules have changed.
     pub fn step(&mut self, table: &mut Table, cancelled: Cancelled<'_>) -> Result<Option<Compacted>> {
         let (mut merges, mut outputs, mut inputs, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
         table.refresh()?;
+        if !table.accepts(&self.encoder.layout, &[]) {
+            return Ok(None);
+        }
         while let Some(merge) = self.merges.pop_if(|_| inputs < MOST_INPUTS && bytes < COMMIT_BYTES) {
             if !merge.is_live(table) {
                 continue;
