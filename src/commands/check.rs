@@ -8,6 +8,7 @@ use std::{
     thread::{self, Scope},
 };
 
+use anyhow::Context;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
@@ -53,9 +54,10 @@ pub fn main(args: &Args) -> Result {
         (compile(&args.pipeline, args)?, args.against.as_deref().map(|path| compile(path, args)).transpose()?);
     let mut paths = args.files.clone();
     paths.iter().try_for_each(|path| input::open(path).map(drop))?;
-    // Two parsers cannot both read standard input.
-    let _copy =
-        paths.iter_mut().find(|path| old.is_some() && *path == Path::new("-")).map(copy_standard_input).transpose()?;
+    // Two parsers cannot both read a pipe.
+    let is_pipe = |path: &Path| path == Path::new("-") || !path.is_file();
+    let _copies: Vec<_> =
+        paths.iter_mut().filter(|path| old.is_some() && is_pipe(path)).map(copy).collect::<Result<_>>()?;
     let input = if paths.is_empty() {
         let plan = support::plan(&args.pipeline)?;
         Input::Topic(input::sample(&plan.clients, &plan.spec.name, &plan.spec.kafka.topics, args.sample)?)
@@ -78,9 +80,10 @@ fn compile(path: &Path, args: &Args) -> Result<Compiled> {
     Ok(Compiled { spec, parser })
 }
 
-fn copy_standard_input(path: &mut PathBuf) -> io::Result<NamedTempFile> {
+/// Points `path` at a copy of what it holds.
+fn copy(path: &mut PathBuf) -> Result<NamedTempFile> {
     let mut copy = NamedTempFile::new()?;
-    io::copy(&mut io::stdin(), &mut copy)?;
+    io::copy(&mut input::open(path)?, &mut copy).with_context(|| format!("cannot copy {}", path.display()))?;
     copy.path().clone_into(path);
     Ok(copy)
 }

@@ -135,12 +135,14 @@ impl PipelineFile {
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let before = error.span().and_then(|span| self.text.get(..span.start)).unwrap_or_default();
         let line = self.text.lines().nth(before.matches('\n').count()).unwrap_or_default();
+        let is_data = before.lines().nth(1).is_none() && !self.path.to_lowercase().ends_with(".toml");
         let causes = [
             (error.message().contains("escape"), r"put regexes and backslashes in single quotes, as in '\d+'"),
             (line.contains(['“', '”', '‘', '’']), "this line has typographic quotes; TOML needs straight ones"),
             (line.contains('\u{a0}'), "this line has a no-break space; TOML needs plain ones"),
             (line.contains('\r'), "lines end with CR alone; save the file with LF or CRLF"),
             (line.starts_with("```"), "remove the Markdown fence around the file"),
+            (is_data, "a pipeline file is expected here; if this is data, `deltasift init` drafts one from it"),
         ];
         self.error(error.span(), error.message(), causes.into_iter().find(|(holds, _)| *holds).map(|(_, help)| help))
     }

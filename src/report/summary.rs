@@ -115,7 +115,7 @@ impl Summary {
             underline(out, 4, &example.text, example.span.clone())?;
             let alone_at_top = place.line == 1 && *number == 1 && matches!(input, Input::Files { whole: false, .. });
             advice(example, spec, alone_at_top)
-                .map_or(Ok(()), |advice| writeln!(out, "    {BOLD}try{BOLD:#} {advice}"))?;
+                .map_or(Ok(()), |advice| writeln!(out, "    {BOLD}help:{BOLD:#} {advice}"))?;
         }
         Ok(())
     }

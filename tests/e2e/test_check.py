@@ -218,6 +218,17 @@ def test_against(save):
     assert "2 fixed, 1 newly rejected" in deltasift("check", new, "-", "--against", old, input=text, expect=1).stdout
 
 
+def test_against_reads_a_pipe_once_for_both(save):
+    pipeline = save("p.toml", f"[parse]\n{TWO}")
+    [report] = outcomes(pipeline, "/dev/stdin", "--against", pipeline, input="1,same\n" * 50_000)
+    assert (report["unchanged_rows"], report["fixed"], report["newly_rejected"]) == (50_000, 0, 0)
+
+
+def test_data_in_place_of_the_pipeline_file_is_named_as_such(save):
+    for command in ("check", "demo"):
+        assert "if this is data" in deltasift(command, save("orders.csv", "id,amount\n1,2\n"), expect=2).stderr
+
+
 def test_check_and_init_sample_a_topic_and_leave_no_trace(rig):
     rig.send(900, bad=0.02)
     groups = len(rig.admin.list_consumer_groups().result(30).valid)
