@@ -2,6 +2,7 @@
 
 use std::{process::ExitCode, time::SystemTime};
 
+use anyhow::ensure;
 use chrono::{DateTime, NaiveDate, Utc};
 use clap::builder::PossibleValuesParser;
 
@@ -10,10 +11,10 @@ use crate::{
     config::Start,
     delta::Table,
     kafka::{self, Cluster, Message, Offsets, Reader, Topic},
-    letters::Letter,
+    letters::{Letter, Record},
     parse::Reason,
     pipeline::{self, Counts, Feed, Filter, Job, Plan, Replay, Until},
-    report::progress::with_bar,
+    report::{letters::Unselected, progress::with_bar},
     telemetry::Telemetry,
 };
 
@@ -28,11 +29,19 @@ pub struct Selection {
     /// Only letters rejected since then: an RFC 3339 time, a day in UTC, or a length of time such as 2h
     #[arg(long, value_name = "WHEN", value_parser = since)]
     since: Option<DateTime<Utc>>,
+    /// Also letters that this pipeline rejected while it wrote to another table
+    #[arg(long)]
+    any_table: bool,
 }
 
 impl Selection {
     pub fn filter(&self) -> Filter {
-        Filter { reasons: self.reason.clone(), columns: self.column.clone(), since: self.since }
+        Filter {
+            reasons: self.reason.clone(),
+            columns: self.column.clone(),
+            since: self.since,
+            any_table: self.any_table,
+        }
     }
 }
 
@@ -103,30 +112,55 @@ impl<'a> Pending<'a> {
         }
     }
 
-    /// Lends each selected letter, leaving the bytes of a large one where they are.
-    pub fn for_each_notice(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>)) -> Result<()> {
+    /// Lends each selected letter with its record, until `take` returns false. A large one is only a pointer.
+    fn scan(
+        &self,
+        filter: &Filter,
+        mut take: impl FnMut(&Letter<'_>, &Record<'_>) -> Result<bool>,
+    ) -> Result<Unselected> {
+        let mut unselected = Unselected::default();
         self.read(&self.starts, &self.ends, |message| {
-            Letter::read(&message.record())
-                .filter(|letter| letter.pipeline == self.plan.spec.name && filter.selects(letter))
-                .iter()
-                .for_each(&mut take);
+            let record = message.record();
+            let Some(letter) = pipeline::own_letter(self.plan, &record) else { return Ok(true) };
+            if self.table.as_ref().is_some_and(|table| filter.is_for_another_table(&letter, table.id())) {
+                unselected.for_other_tables += 1;
+            } else if filter.selects(&letter) {
+                return take(&letter, &record);
+            } else {
+                unselected.filtered += 1;
+            }
+            Ok(true)
+        })?;
+        Ok(unselected)
+    }
+
+    /// Lends each selected letter, leaving the bytes of a large one where they are.
+    pub fn for_each_notice(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>)) -> Result<Unselected> {
+        self.scan(filter, |letter, _| {
+            take(letter);
             Ok(true)
         })
     }
 
-    pub fn count(&self, filter: &Filter) -> Result<u64> {
+    pub fn count(&self, filter: &Filter) -> Result<(u64, Unselected)> {
         let mut count = 0;
-        self.for_each_notice(filter, |_| count += 1).map(|()| count)
+        self.for_each_notice(filter, |_| count += 1).map(|unselected| (count, unselected))
     }
 
     /// Lends each selected letter whole, until `take` returns false.
-    pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>) -> Result<bool>) -> Result<()> {
-        self.read(&self.starts, &self.ends, |message| {
-            pipeline::with_letter(self.plan, &message.record(), |letter, _| {
-                if filter.selects(letter) { take(letter) } else { Ok(true) }
-            })?
-            .unwrap_or(Ok(true))
-        })
+    pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>) -> Result<bool>) -> Result<Unselected> {
+        self.scan(filter, |letter, record| pipeline::with_whole(self.plan, letter, record, |letter, _| take(letter))?)
+    }
+
+    /// A replay would otherwise create it, and move the letters into a table that no one meant.
+    pub fn require_table(&self) -> Result<()> {
+        let help = "check `uri`, which as a relative path starts from the working directory";
+        ensure!(
+            self.table.is_some() || self.ends.is_empty(),
+            "there is no table at {}; {help}",
+            self.plan.store.name()
+        );
+        Ok(())
     }
 
     /// Sends the letters through the engine under a progress bar. The exit status says whether it reached the end.

@@ -18,6 +18,7 @@ use crate::{
     parse::Nowhere,
     pipeline::{self, Counts, Filter, Replay, Until},
     report::{
+        letters::Unselected,
         table::Table,
         text::{count, plural},
     },
@@ -39,6 +40,7 @@ pub struct Args {
 pub fn main(args: &Args) -> Result {
     let (plan, filter) = (support::plan(&args.pipeline)?, args.selection.filter());
     let pending = Pending::find(&plan)?;
+    pending.require_table()?;
     let (counts, status) = match args.dry_run {
         true => (rehearse(&pending, &filter)?, ExitCode::SUCCESS),
         false => pending.work_off(Replay { filter, discard: false }, Until::End)?,
@@ -49,15 +51,12 @@ pub fn main(args: &Args) -> Result {
 }
 
 fn rehearse(pending: &Pending<'_>, filter: &Filter) -> Result<Counts> {
-    let (mut parser, mut kept) = (pending.plan.parser_for(pending.table.as_ref()), 0);
-    pending.for_each(&Filter::default(), |letter| {
-        match filter.selects(letter) {
-            true => pipeline::reparse(&mut parser, letter, &mut Nowhere),
-            false => kept += 1,
-        }
+    let mut parser = pending.plan.parser_for(pending.table.as_ref())?;
+    let Unselected { filtered, for_other_tables } = pending.for_each(filter, |letter| {
+        pipeline::reparse(&mut parser, letter, &mut Nowhere);
         Ok(true)
     })?;
-    Ok(Counts { tally: parser.take_tally(), kept, ..Counts::default() })
+    Ok(Counts { tally: parser.take_tally(), kept: filtered, for_other_tables, ..Counts::default() })
 }
 
 struct Summary<'a> {
@@ -83,6 +82,7 @@ impl Summary<'_> {
             "skipped": tally.skipped_total(),
             "still_failing": tally.rejected_total(),
             "passed_over": self.counts.kept,
+            "for_other_tables": self.counts.for_other_tables,
             "failures": self.failures().map(failure).collect::<Value>(),
         })
     }
@@ -92,6 +92,7 @@ impl Summary<'_> {
         write!(out, "{verb} {} as {}. ", plural(tally.accepted, "record"), plural(tally.rows, "row"))?;
         let [failing, skipped, kept] = [tally.rejected_total(), tally.skipped_total(), self.counts.kept].map(count);
         writeln!(out, "Still failing: {failing}. Skipped: {skipped}. Left pending by the filters: {kept}.")?;
+        Unselected { filtered: 0, for_other_tables: self.counts.for_other_tables }.write(out)?;
         if tally.rejected.is_empty() {
             return Ok(());
         }

@@ -43,6 +43,7 @@ struct Status {
     lag: i64,
     totals: Totals,
     pending_letters: u64,
+    letters_for_other_tables: u64,
     unsettled_outboxes: Vec<Unsettled>,
 }
 
@@ -95,11 +96,12 @@ pub fn main(args: &Args) -> Result {
     let table = pending.table.as_ref();
     let total = |feed: &Feed, total| table.map_or(0, |table| feed.total(table.txns(), total));
     let partitions = partitions(&feed, &cluster, table)?;
+    let (pending_letters, unselected) = pending.count(&Filter::default())?;
     let status = Status {
         pipeline: feed.name.clone(),
         table: plan.store.name(),
         version: table.map(Table::version),
-        last_commit: table.map(|table| last_commit(&feed, table)).transpose()?.flatten(),
+        last_commit: table.map(|table| last_commit([&feed, &pending.feed], table)).transpose()?.flatten(),
         lag: partitions.iter().map(|partition| partition.lag).sum(),
         partitions,
         totals: Totals {
@@ -109,7 +111,8 @@ pub fn main(args: &Args) -> Result {
             recovered: total(&pending.feed, Total::Accepted),
             discarded: total(&pending.feed, Total::Discarded),
         },
-        pending_letters: pending.count(&Filter::default())?,
+        pending_letters,
+        letters_for_other_tables: unselected.for_other_tables,
         unsettled_outboxes,
     };
     support::report(args.json.then(|| serde_json::to_value(&status)).transpose()?, |out| status.write(out))?;
@@ -136,11 +139,11 @@ fn partitions(feed: &Feed, cluster: &Cluster, table: Option<&Table>) -> Result<V
     Ok(status.collect())
 }
 
-fn last_commit(feed: &Feed, table: &Table) -> Result<Option<LastCommit>> {
+fn last_commit(feeds: [&Feed; 2], table: &Table) -> Result<Option<LastCommit>> {
     for commit in table.history(HISTORY) {
         let (version, millis, ledger) = commit?;
         let ledger: Option<serde_json::Value> = ledger.and_then(|text| serde_json::from_str(&text).ok());
-        if ledger.is_some_and(|ledger| ledger["pipeline"] == feed.name) {
+        if ledger.is_some_and(|ledger| feeds.iter().any(|feed| ledger["pipeline"] == feed.name)) {
             return Ok(Some(LastCommit {
                 version,
                 at: time(DateTime::from_timestamp_millis(millis).unwrap_or_default()),
@@ -187,6 +190,9 @@ impl Status {
             "Dead letters        {} pending, {recovered} recovered, {discarded} discarded",
             count(self.pending_letters)
         )?;
+        if self.letters_for_other_tables > 0 {
+            writeln!(out, "                    and {} for another table", count(self.letters_for_other_tables))?;
+        }
         writeln!(out, "Unsettled outboxes  {}", self.unsettled_outboxes.len())?;
         self.unsettled_outboxes
             .iter()

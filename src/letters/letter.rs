@@ -74,6 +74,8 @@ impl Origin for Provenance<'_> {
 #[derive(Debug, Clone)]
 pub struct Letter<'a> {
     pub pipeline: &'a str,
+    /// The id of the table that the record was meant for.
+    pub table: Option<&'a str>,
     pub source: Provenance<'a>,
     pub line: u64,
     pub reason: &'a str,
@@ -90,11 +92,18 @@ pub struct Letter<'a> {
 }
 
 impl<'a> Letter<'a> {
-    pub fn new(pipeline: &'a str, source: Provenance<'a>, rejection: &Rejection<'a>, attempt: u32) -> Self {
+    pub fn new(
+        pipeline: &'a str,
+        table: &'a str,
+        source: Provenance<'a>,
+        rejection: &Rejection<'a>,
+        attempt: u32,
+    ) -> Self {
         let Rejection { reason, column, line, message, raw, excerpt, text, ref span } = *rejection;
         let span = span.clone().filter(|_| raw.starts_with(text));
         Self {
             pipeline,
+            table: Some(table),
             source,
             line,
             reason: reason.name(),
@@ -139,6 +148,7 @@ impl<'a> Letter<'a> {
             ("deltasift.attempt", attempt.format(self.attempt)),
         ];
         let sometimes = [
+            ("deltasift.table", self.table.map(str::as_bytes)),
             ("deltasift.span", span.as_deref().map(str::as_bytes)),
             ("deltasift.excerpt", self.excerpt.map(|_| EXCERPT)),
             ("deltasift.header", self.excerpt.and_then(|excerpt| excerpt.header)),
@@ -165,6 +175,7 @@ impl<'a> Letter<'a> {
             || text("span")?.split_once('-').and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
         Some(Self {
             pipeline: text("pipeline")?,
+            table: text("table"),
             source: Provenance {
                 topic: text("topic")?,
                 partition: text("partition")?.parse().ok()?,

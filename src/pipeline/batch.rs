@@ -27,6 +27,8 @@ pub struct Counts {
     pub discarded: u64,
     /// Letters that a filter passed over, and that went back unchanged.
     pub kept: u64,
+    /// Letters that were meant for another table, and were left where they are.
+    pub for_other_tables: u64,
 }
 
 impl Counts {
@@ -36,6 +38,7 @@ impl Counts {
         self.oldest_millis = self.oldest_millis.into_iter().chain(other.oldest_millis).min();
         self.discarded += other.discarded;
         self.kept += other.kept;
+        self.for_other_tables += other.for_other_tables;
     }
 }
 

@@ -3,10 +3,10 @@
 use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
-use super::Feed;
+use super::{Feed, Result};
 use crate::{
     config::{Pipeline, Problem},
-    delta::Blueprint,
+    delta::{Blueprint, Table},
     kafka::Clients,
     parse::{Destination, Parser},
     store::Store,
@@ -46,10 +46,11 @@ impl Plan {
         Parser::compile(&self.spec.parse, destination).expect("it compiled before, and `not_null` cannot change that")
     }
 
-    /// The parser that a replay would use now.
-    pub fn parser_for(&self, table: Option<&crate::delta::Table>) -> Parser {
+    /// The parser that a replay would use now, or the error at which it would stop.
+    pub fn parser_for(&self, table: Option<&Table>) -> Result<Parser> {
+        table.iter().try_for_each(|table| table.confirm_fit(&self.blueprint))?;
         let known = table.and_then(|table| table.layout(&self.blueprint).ok()).map(|layout| layout.destination());
-        self.parser(&known.unwrap_or_else(|| Destination::partitioned(&self.spec.table.partition_by)))
+        Ok(self.parser(&known.unwrap_or_else(|| Destination::partitioned(&self.spec.table.partition_by))))
     }
 }
 

@@ -17,9 +17,15 @@ pub struct Filter {
     pub reasons: Vec<String>,
     pub columns: Vec<String>,
     pub since: Option<DateTime<Utc>>,
+    pub any_table: bool,
 }
 
 impl Filter {
+    /// A table that was made anew has read the message itself, and has a letter of its own if it rejected it.
+    pub fn is_for_another_table(&self, letter: &Letter<'_>, table: &str) -> bool {
+        !self.any_table && letter.table.is_some_and(|other| other != table)
+    }
+
     pub fn selects(&self, letter: &Letter<'_>) -> bool {
         let allows =
             |list: &[String], value: &str| list.is_empty() || list.iter().any(|allowed| same_name(allowed, value));
@@ -36,15 +42,19 @@ pub struct Replay {
     pub discard: bool,
 }
 
-/// Lends the letter in `record` and its own record, fetching both if it is a pointer. `None` if it is not this
-/// pipeline's.
-pub fn with_letter<T>(
+/// The letter in `record`, if it is this pipeline's.
+pub fn own_letter<'a>(plan: &Plan, record: &Record<'a>) -> Option<Letter<'a>> {
+    Letter::read(record).filter(|letter| letter.pipeline == plan.spec.name)
+}
+
+/// Lends a letter and its record, or if they are a pointer, those that it points to.
+pub fn with_whole<T>(
     plan: &Plan,
+    letter: &Letter<'_>,
     record: &Record<'_>,
     take: impl FnOnce(&Letter<'_>, &Record<'_>) -> T,
-) -> Result<Option<T>> {
-    let Some(letter) = Letter::read(record).filter(|letter| letter.pipeline == plan.spec.name) else { return Ok(None) };
-    let Some(large) = letter.large else { return Ok(Some(take(&letter, record))) };
+) -> Result<T> {
+    let Some(large) = letter.large else { return Ok(take(letter, record)) };
     let name = large_name(large);
     let (frame, _) = plan.store.get(&name)?.ok_or_else(|| Error::MissingLetter(name.clone()))?;
     let damaged = |cause| Error::Damaged { name: name.clone(), cause };
@@ -54,7 +64,7 @@ pub fn with_letter<T>(
         .first()
         .and_then(|record| Some((Letter::read(record)?, record)))
         .ok_or_else(|| Error::MissingLetter(name.clone()))?;
-    Ok(Some(take(&letter, record)))
+    Ok(take(&letter, record))
 }
 
 /// The object that a pointer names. Anyone who can write to the topic chooses that text, so only its last part counts.

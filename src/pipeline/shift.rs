@@ -69,6 +69,7 @@ impl<'s, 'e> Shift<'s, 'e> {
         }
         let Engine { plan, metrics, shutdown, .. } = *self.engine;
         let (claim, layout, replay) = (self.claim, self.layout.clone(), self.engine.replay.clone());
+        let table_id = self.engine.table.id().to_owned();
         let ends = if let Until::Offsets(ends) = &self.engine.until { Some(ends) } else { None };
         let (parser, commit_every) = (plan.parser(&layout.destination()), plan.spec.table.commit_every.0);
         let encoder = Arc::new(Encoder::new(&layout, &parser.schema())?);
@@ -85,7 +86,7 @@ impl<'s, 'e> Shift<'s, 'e> {
         thread::scope(|scope| {
             let ((tasks, queue), (sealer, sealed)) = (bounded(budget::CHUNKS_WAITING * workers), bounded(0));
             for queue in std::iter::repeat_n(queue, workers) {
-                let worker = Worker { plan, replay: replay.as_ref(), parser: parser.clone() };
+                let worker = Worker { plan, table: &table_id, replay: replay.as_ref(), parser: parser.clone() };
                 scope.spawn(move || worker.serve(&queue));
             }
             let intake = scope.spawn(move || intake.run(&tasks, &sealer));

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::{
     Plan, Replay, Result,
     batch::{Batch, Harvest},
-    replay::{reparse, with_letter},
+    replay::{own_letter, reparse, with_whole},
 };
 use crate::{
     budget,
@@ -29,6 +29,8 @@ pub struct Task {
 
 pub struct Worker<'a> {
     pub plan: &'a Plan,
+    /// The table's id.
+    pub table: &'a str,
     pub replay: Option<&'a Replay>,
     pub parser: Parser,
 }
@@ -41,8 +43,8 @@ impl Worker<'_> {
             tasks.recv()
         };
         while let Ok(Task { chunk, batch, in_work }) = tasks.recv_timeout(IDLE_AFTER).or_else(wait_idly) {
-            let mut output =
-                Output { pipeline: &self.plan.spec.name, files: &batch.files, letters: &mut letters, failure: None };
+            let (pipeline, table) = (&self.plan.spec.name, self.table);
+            let mut output = Output { pipeline, table, files: &batch.files, letters: &mut letters, failure: None };
             batch.gather(self.work(&chunk, &mut output));
             drop(in_work);
         }
@@ -82,7 +84,13 @@ impl Worker<'_> {
         output: &mut Output<'_>,
         harvest: &mut Harvest,
     ) -> Result<()> {
-        let handled = with_letter(self.plan, &message.record(), |letter, record| {
+        let record = message.record();
+        let Some(letter) = own_letter(self.plan, &record) else { return Ok(()) };
+        if replay.filter.is_for_another_table(&letter, self.table) {
+            harvest.counts.for_other_tables += 1;
+            return Ok(());
+        }
+        with_whole(self.plan, &letter, &record, |letter, record| {
             if !replay.filter.selects(letter) {
                 harvest.counts.kept += 1;
                 output.letters.push(record);
@@ -91,13 +99,13 @@ impl Worker<'_> {
             } else {
                 reparse(&mut self.parser, letter, &mut Sorter { output, source: Source::Letter(letter) });
             }
-        });
-        handled.map(drop)
+        })
     }
 }
 
 struct Output<'a> {
     pipeline: &'a str,
+    table: &'a str,
     files: &'a FileSet,
     letters: &'a mut BlockWriter,
     failure: Option<delta::Error>,
@@ -142,7 +150,7 @@ impl Sink for Sorter<'_, '_> {
                 )
             }
         };
-        Letter::new(self.output.pipeline, source, rejection, attempt)
+        Letter::new(self.output.pipeline, self.output.table, source, rejection, attempt)
             .with_record(|record| self.output.letters.push(record));
     }
 

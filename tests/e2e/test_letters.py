@@ -7,6 +7,7 @@ import io
 import json
 import os
 import pty
+import shutil
 import subprocess
 
 import pytest
@@ -34,6 +35,45 @@ def test_replay_recovers_once_however_often_it_runs(loaded):
     assert f"Recovered 0 records as 0 rows. Still failing: {hopeless}." in rig.command("replay").stdout
     rig.audit(recovered=True)
     assert {letter["attempt"] for letter in rig.pending()} == {"3"}
+
+
+def test_letters_for_an_earlier_table_are_not_replayed_into_a_new_one(loaded):
+    rig, old = loaded, loaded.count("fixable", "hopeless")
+    shutil.rmtree(rig.table)
+    assert "there is no table at" in rig.command("replay", expect=1).stderr and not rig.table.exists()
+    rig.write(parse=FIXED)
+    rig.drain()
+    status = rig.json("status")
+    assert (status["pending_letters"], status["letters_for_other_tables"]) == (rig.count("hopeless"), old)
+    assert f"Left out: {old} letters" in rig.command("dlq", "summary").stdout
+    rehearsal = rig.json("replay", "--dry-run")
+    assert rig.json("replay") == rehearsal | {"dry_run": False, "recovered": 0, "for_other_tables": old}
+    rig.audit(recovered=True)
+
+
+def test_a_new_table_that_takes_over_gets_the_pending_letters_of_the_old_one(loaded):
+    rig, old = loaded, loaded.rows()
+    rig.command("replay")
+    rig.table = rig.folder / "new"
+    rig.write(parse=FIXED)
+    rig.command("seek", "--to-group", rig.name, "--yes")
+    rig.command("seek", "--dead-letters", "--to-group", f"{rig.name}+replay", "--yes")
+    assert rig.json("replay", "--any-table")["recovered"] == rig.count("fixable")
+    rig.drain()
+    assert rig.json("status")["pending_letters"] == rig.count("hopeless")
+    ids = [row["id"] for row in old + rig.rows()] + [int(letter.key) for letter in rig.pending()]
+    assert sorted(ids) == [number for number, sent in rig.sent.items() if sent.kind != "comment"]
+
+
+def test_a_dry_run_refuses_what_a_replay_would(loaded):
+    loaded.write(parse='columns = [{ name = "id", type = "string" }]')
+    assert "`id` is string in the pipeline file" in loaded.command("replay", "--dry-run", expect=1).stderr
+
+
+def test_a_filter_that_matches_nothing_says_how_many_it_left_out(loaded):
+    for command in ("show", "summary"):
+        said = loaded.command("dlq", command, "--column", "amuont").stdout
+        assert f"The filters leave out {loaded.count('fixable', 'hopeless')} pending letters" in said
 
 
 def test_replay_beside_a_live_run(loaded):
@@ -178,7 +218,7 @@ def test_discard_and_trim_ask_first(loaded):
     )
     loaded.audit()
     bad = loaded.count("fixable", "hopeless")
-    assert f"Delete {bad + 2} replayed or discarded" in loaded.command("dlq", "trim", input="", expect=1).stderr
+    assert f"Delete for good {bad + 2} letters" in loaded.command("dlq", "trim", input="", expect=1).stderr
     assert loaded.json("dlq", "trim", "--yes") == {"deleted": bad + 2}
     assert len(loaded.audit()[1]) == bad
 

@@ -10,7 +10,7 @@ use std::{
     thread,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use feed::Feeder;
 
 use super::{Result, pending::Pending, support};
@@ -53,7 +53,6 @@ const SHOWN_LETTERS: usize = 3;
 #[derive(clap::Args)]
 pub struct Args {
     /// Your own pipeline file. Only its [parse] and `partition_by` are used
-    #[arg(requires = "files")]
     pipeline: Option<PathBuf>,
     /// Files of messages, read as `check` reads them
     #[arg(value_name = "FILE")]
@@ -67,6 +66,7 @@ pub fn main(args: &Args) -> Result {
     let file =
         args.pipeline.as_deref().map_or_else(|| Ok(PipelineFile::new("orders.toml", PIPELINE)), PipelineFile::read)?;
     let (parse, partition_by) = file.parse_section_and_partitions()?;
+    ensure!(args.pipeline.is_none() || !args.files.is_empty(), "name a file of messages after the pipeline file");
     args.files.iter().try_for_each(|path| input::open(path).map(drop))?;
     let broker = MockBroker::start(&TOPICS)?;
     let plan_in = |folder: &Path| {
@@ -113,11 +113,12 @@ fn new_folder() -> io::Result<PathBuf> {
 
 fn load(plan: &Plan, broker: &MockBroker, args: &Args) -> Result<Tally> {
     let (metrics, shutdown) = (Telemetry::default().add(&plan.spec), support::shutdown_on_signal()?);
+    let mut parser = plan.parser_for(None)?;
     thread::scope(|scope| {
         let engine =
             scope.spawn(|| pipeline::run(plan, Job { replay: None, until: Until::Stopped }, &metrics, &shutdown));
         let fetched = || (!engine.is_finished()).then(|| metrics.fetched.get());
-        let (mut feeder, mut parser) = (Feeder::new(broker, TOPICS[0], &fetched), plan.parser_for(None));
+        let mut feeder = Feeder::new(broker, TOPICS[0], &fetched);
         let framing = Framing::of(&plan.spec.parse, &parser, args.whole);
         let fed = match args.pipeline {
             None => MESSAGES.iter().try_for_each(|message| feeder.send(message.as_bytes())),

@@ -120,33 +120,38 @@ pub fn main(command: &Command) -> Result {
 
 fn summarize(pending: &Pending<'_>, filter: &Filter, json: bool) -> Result<()> {
     let mut census = Census::default();
-    pending.for_each_notice(filter, |letter| census.add(letter.reason, letter.column, letter.rejected_at))?;
-    support::report(json.then(|| census.json()), |out| census.write(out))
+    let unselected =
+        pending.for_each_notice(filter, |letter| census.add(letter.reason, letter.column, letter.rejected_at))?;
+    support::report(json.then(|| census.json()), |out| census.write(out, &unselected))
 }
 
 fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Result<()> {
     let show_all = |out: &mut dyn io::Write| {
         let mut seen = 0;
-        pending.for_each(filter, |letter| {
+        let unselected = pending.for_each(filter, |letter| {
             seen += 1;
             match (seen <= limit, json) {
                 (true, true) => support::json_line(out, &export::Json(letter))?,
                 (true, false) => letters::show(out, letter)?,
-                (false, _) => anstream::eprintln!("There are more; raise --limit, or use `dlq export`."),
+                (false, _) => (),
             }
             Ok(seen <= limit)
         })?;
         if seen == 0 && !json {
-            writeln!(out, "No pending dead letters.")?;
+            unselected.write_alone(out)?;
         }
-        Ok(())
+        Ok(seen)
     };
-    if json { support::emit(show_all) } else { support::print(show_all) }
+    let seen = if json { support::emit(show_all) } else { support::print(show_all) }?;
+    if seen > limit {
+        anstream::eprintln!("There are more; raise --limit, or use `dlq export`.");
+    }
+    Ok(())
 }
 
 fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> {
     let each = |write: &mut dyn FnMut(&crate::letters::Letter<'_>) -> io::Result<()>| {
-        pending.for_each(filter, |letter| Ok(write(letter).map(|()| true)?))
+        pending.for_each(filter, |letter| Ok(write(letter).map(|()| true)?)).map(drop)
     };
     support::emit(|out| match format {
         Format::Json => each(&mut |letter| support::json_line(out, &export::Json(letter))),
@@ -162,7 +167,8 @@ fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> 
 }
 
 fn discard(pending: &Pending<'_>, filter: Filter, consent: &Consent) -> Result {
-    let (mut discarded, mut status) = (pending.count(&filter)?, ExitCode::SUCCESS);
+    pending.require_table()?;
+    let (mut discarded, mut status) = (pending.count(&filter)?.0, ExitCode::SUCCESS);
     if discarded > 0 {
         support::confirm(&format!("Discard {}?", plural(discarded, "pending dead letter")), consent.yes)?;
         // Letters that arrived after the count were not agreed to.
