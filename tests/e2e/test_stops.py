@@ -1,9 +1,11 @@
 """What stops a pipeline, and that each remedy works."""
 
+import re
 import shutil
 import signal
 
 import pyarrow as pa
+import pytest
 from confluent_kafka import TopicPartition
 from deltalake import write_deltalake
 from rig import FIXED, STRICT, wait_for
@@ -58,6 +60,33 @@ def test_a_renamed_pipeline(rig):
     rig.command("seek", "--to-group", rig.name, "--yes", file=renamed)
     rig.send(90, bad=0)
     rig.drain(file=renamed)
+    rig.audit()
+
+
+@pytest.mark.parametrize("bad", [0, 0.2])
+def test_a_rename_after_a_crash_goes_on_from_the_table_and_strands_no_letter(rig, bad):
+    rig.send(90, bad=bad)
+    rig.start(failpoints="committed=return(kill)").process.wait(60)
+    renamed, seek = rig.write("renamed", name=f"{rig.name}-new"), ("seek", "--to-group", rig.name, "--yes")
+    if bad:
+        assert "has not published" in rig.command(*seek, file=renamed, expect=1).stderr
+        rig.drain()
+    rig.command(*seek, file=renamed)
+    rig.drain(file=renamed)
+    rig.audit()
+
+
+def test_offsets_past_the_end(rig):
+    rig.send(30)
+    rig.drain()
+    commit = max(rig.table.glob("_delta_log/*.json"))
+    commit.write_text(re.sub(r'(/0/offset","version":)\d+', r"\g<1>99", commit.read_text()))
+    for said in (rig.start().ends(1), rig.drain(expect=1).stderr):
+        assert f"{rig.topic}/0 is at 99, and Kafka has 0 to 10" in said and "seek PIPELINE --to-offsets" in said
+    assert "Kafka has lost" in rig.command("status").stdout
+    rig.command("seek", "--to-offsets", f"{rig.topic}/0=10", "--yes")
+    rig.send(30)
+    rig.drain()
     rig.audit()
 
 

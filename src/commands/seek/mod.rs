@@ -17,7 +17,7 @@ use crate::{
     config::Start,
     delta::Table,
     kafka::{Cluster, Offsets, Partition, Topic},
-    pipeline::{self, Feed},
+    pipeline::{self, Feed, Plan},
     report::{table, text::count},
 };
 
@@ -34,6 +34,9 @@ pub struct Args {
     /// The offsets that another consumer group has committed
     #[arg(long, group = "target", value_name = "GROUP")]
     to_group: Option<String>,
+    /// Where the pipeline of another file stands in its table
+    #[arg(long, group = "target", value_name = "OLD")]
+    to_pipeline: Option<PathBuf>,
     /// Move only this topic's offsets
     #[arg(long)]
     topic: Option<String>,
@@ -51,6 +54,12 @@ pub struct Args {
     json: bool,
 }
 
+impl Args {
+    fn feed(&self, plan: &Plan) -> Feed {
+        if self.dead_letters { plan.dead_letters() } else { plan.source() }
+    }
+}
+
 #[derive(Serialize)]
 struct Move {
     topic: String,
@@ -63,7 +72,7 @@ struct Move {
 
 pub fn main(args: &Args) -> Result {
     let plan = support::plan(&args.pipeline)?;
-    let mut feed = if args.dead_letters { plan.dead_letters() } else { plan.source() };
+    let mut feed = args.feed(&plan);
     match &args.topic {
         Some(topic) if !feed.topics.contains(topic) => bail!("the pipeline does not read `{topic}`"),
         only => feed.topics.retain(|topic| only.as_ref().is_none_or(|only| only == topic)),
@@ -76,7 +85,7 @@ pub fn main(args: &Args) -> Result {
         .unwrap_or_default();
     let partitions: Vec<Partition> = topics.iter().flat_map(Topic::partitions).collect();
     let earliest = cluster.offsets(&partitions, Start::Earliest)?;
-    let mut targets = targets(args, &cluster, &earliest)?;
+    let mut targets = targets(args, &plan, &cluster, &topics, &earliest)?;
     // A partition with no offset anywhere starts at its earliest, and that belongs in what the user agrees to.
     earliest
         .iter()
@@ -122,18 +131,31 @@ fn stored_offsets(feed: &Feed, table: &Table, topics: &[Topic]) -> Offsets {
         .collect()
 }
 
-fn targets(args: &Args, cluster: &Cluster, earliest: &Offsets) -> Result<Offsets> {
-    let mut targets: Offsets = match (args.to, &args.to_offsets) {
-        (Some(start), _) => return Ok(cluster.offsets(earliest.keys(), start)?),
-        (_, Some(given)) => given.clone(),
-        _ => cluster
-            .group_offsets(earliest.keys())?
-            .into_iter()
-            .map(|(partition, committed)| (partition, committed.offset))
-            .collect(),
+/// Where a feed that is being taken over stands in its table. Its group may be behind that, or long forgotten.
+fn left_off(plan: &Plan, feed: &Feed, topics: &[Topic]) -> Result<Offsets> {
+    let Some(mut table) = Table::open(&plan.store).map_err(pipeline::Error::from)? else { return Ok(Offsets::new()) };
+    let cluster = Cluster::connect(&plan.clients, &feed.name)?;
+    if !pipeline::unsettled(feed, &mut table, &cluster, |_| true)?.is_empty() {
+        bail!("`{}` has dead letters that it has not published; run it once more as it was", feed.name);
+    }
+    Ok(stored_offsets(feed, &table, topics))
+}
+
+fn targets(args: &Args, plan: &Plan, cluster: &Cluster, topics: &[Topic], earliest: &Offsets) -> Result<Offsets> {
+    let mut targets = match (args.to, &args.to_offsets, &args.to_pipeline) {
+        (Some(start), ..) => return Ok(cluster.offsets(earliest.keys(), start)?),
+        (_, Some(given), _) => given.clone(),
+        (.., Some(path)) => support::plan(path).and_then(|old| left_off(&old, &args.feed(&old), topics))?,
+        _ => {
+            let group = Feed { name: args.to_group.clone().expect("a target is required"), ..args.feed(plan) };
+            let committed = cluster.group_offsets(earliest.keys())?.into_iter();
+            // If the group is a pipeline's earlier name, the table knows better.
+            committed.map(|(partition, at)| (partition, at.offset)).chain(left_off(plan, &group, topics)?).collect()
+        }
     };
     targets.retain(|partition, _| args.topic.as_ref().is_none_or(|only| *only == *partition.topic));
-    if targets.is_empty() {
+    let was_never_replayed = args.dead_letters && args.to_pipeline.is_some();
+    if targets.is_empty() && !was_never_replayed {
         bail!("there are no offsets there for the pipeline's topics");
     }
     let ends = cluster.offsets(earliest.keys(), Start::Latest)?;
