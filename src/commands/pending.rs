@@ -14,7 +14,7 @@ use crate::{
     letters::{Letter, Record},
     parse::Reason,
     pipeline::{self, Counts, Feed, Filter, Job, Plan, Replay, Until},
-    report::{letters::Unselected, progress::with_bar},
+    report::progress::with_bar,
     telemetry::Telemetry,
 };
 
@@ -29,19 +29,11 @@ pub struct Selection {
     /// Only letters rejected since then: an RFC 3339 time, a day in UTC, or a length of time such as 2h
     #[arg(long, value_name = "WHEN", value_parser = since)]
     since: Option<DateTime<Utc>>,
-    /// Also letters that this pipeline rejected while it wrote to another table
-    #[arg(long)]
-    any_table: bool,
 }
 
 impl Selection {
     pub fn filter(&self) -> Filter {
-        Filter {
-            reasons: self.reason.clone(),
-            columns: self.column.clone(),
-            since: self.since,
-            any_table: self.any_table,
-        }
+        Filter { reasons: self.reason.clone(), columns: self.column.clone(), since: self.since }
     }
 }
 
@@ -112,44 +104,28 @@ impl<'a> Pending<'a> {
         }
     }
 
-    /// Lends each selected letter with its record, until `take` returns false. A large one is only a pointer.
-    fn scan(
-        &self,
-        filter: &Filter,
-        mut take: impl FnMut(&Letter<'_>, &Record<'_>) -> Result<bool>,
-    ) -> Result<Unselected> {
-        let mut unselected = Unselected::default();
+    /// Lends each letter with its record, until `take` returns false. A large one is only a pointer.
+    pub fn scan(&self, mut take: impl FnMut(&Letter<'_>, &Record<'_>) -> Result<bool>) -> Result<()> {
         self.read(&self.starts, &self.ends, |message| {
             let record = message.record();
-            let Some(letter) = pipeline::own_letter(self.plan, &record) else { return Ok(true) };
-            if self.table.as_ref().is_some_and(|table| filter.is_for_another_table(&letter, table.id())) {
-                unselected.for_other_tables += 1;
-            } else if filter.selects(&letter) {
-                return take(&letter, &record);
-            } else {
-                unselected.filtered += 1;
-            }
-            Ok(true)
-        })?;
-        Ok(unselected)
+            pipeline::own_letter(self.plan, &record).map_or(Ok(true), |letter| take(&letter, &record))
+        })
     }
 
     /// Lends each selected letter, leaving the bytes of a large one where they are.
-    pub fn for_each_notice(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>)) -> Result<Unselected> {
-        self.scan(filter, |letter, _| {
-            take(letter);
+    pub fn for_each_notice(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>)) -> Result<()> {
+        self.scan(|letter, _| {
+            filter.selects(letter).then(|| take(letter));
             Ok(true)
         })
     }
 
-    pub fn count(&self, filter: &Filter) -> Result<(u64, Unselected)> {
-        let mut count = 0;
-        self.for_each_notice(filter, |_| count += 1).map(|unselected| (count, unselected))
-    }
-
     /// Lends each selected letter whole, until `take` returns false.
-    pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>) -> Result<bool>) -> Result<Unselected> {
-        self.scan(filter, |letter, record| pipeline::with_whole(self.plan, letter, record, |letter, _| take(letter))?)
+    pub fn for_each(&self, filter: &Filter, mut take: impl FnMut(&Letter<'_>) -> Result<bool>) -> Result<()> {
+        self.scan(|letter, record| match filter.selects(letter) {
+            true => pipeline::with_whole(self.plan, letter, record, |letter, _| take(letter))?,
+            false => Ok(true),
+        })
     }
 
     /// A replay would otherwise create it, and move the letters into a table that no one meant.
@@ -173,9 +149,6 @@ impl<'a> Pending<'a> {
         let length =
             self.ends.iter().map(|(partition, end)| (end - self.starts[partition]).max(0).cast_unsigned()).sum();
         let counts = with_bar(|| (metrics.fetched.get(), length), || pipeline::run(plan, job, &metrics, &shutdown))?;
-        if shutdown.is_requested() {
-            tracing::warn!("stopped before the end; the same command takes up the rest");
-        }
-        Ok((counts, if shutdown.is_requested() { ExitCode::FAILURE } else { ExitCode::SUCCESS }))
+        Ok((counts, support::status_of_bounded_work(&shutdown)))
     }
 }

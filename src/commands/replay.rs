@@ -16,9 +16,8 @@ use super::{
 use crate::{
     config::ParseSpec,
     parse::Nowhere,
-    pipeline::{self, Counts, Filter, Replay, Until},
+    pipeline::{self, Counts, Fate, Replay, Until},
     report::{
-        letters::Unselected,
         table::Table,
         text::{count, plural},
     },
@@ -29,6 +28,9 @@ pub struct Args {
     pipeline: PathBuf,
     #[command(flatten)]
     selection: Selection,
+    /// What to do with letters that this pipeline rejected while it wrote to another table
+    #[arg(long, value_name = "WHAT")]
+    other_tables: Option<OtherTables>,
     /// Say what would be recovered and what would still fail, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,26 +39,47 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OtherTables {
+    /// This table took over from that one, and never read their messages
+    Load,
+    /// This table has read their messages itself
+    Discard,
+}
+
 pub fn main(args: &Args) -> Result {
-    let (plan, filter) = (support::plan(&args.pipeline)?, args.selection.filter());
+    let plan = support::plan(&args.pipeline)?;
+    let fate_of_strays = args.other_tables.map(|choice| match choice {
+        OtherTables::Load => Fate::Parse,
+        OtherTables::Discard => Fate::Discard,
+    });
+    let replay = Replay { filter: args.selection.filter(), fate: Fate::Parse, fate_of_strays };
     let pending = Pending::find(&plan)?;
     pending.require_table()?;
     let (counts, status) = match args.dry_run {
-        true => (rehearse(&pending, &filter)?, ExitCode::SUCCESS),
-        false => pending.work_off(Replay { filter, discard: false }, Until::End)?,
+        true => (rehearse(&pending, &replay)?, ExitCode::SUCCESS),
+        false => pending.work_off(replay, Until::End)?,
     };
     let summary = Summary { counts: &counts, spec: &plan.spec.parse, dry_run: args.dry_run };
     support::report(args.json.then(|| summary.json()), |out| summary.write(out))?;
     Ok(status)
 }
 
-fn rehearse(pending: &Pending<'_>, filter: &Filter) -> Result<Counts> {
-    let mut parser = pending.plan.parser_for(pending.table.as_ref())?;
-    let Unselected { filtered, for_other_tables } = pending.for_each(filter, |letter| {
-        pipeline::reparse(&mut parser, letter, &mut Nowhere);
+fn rehearse(pending: &Pending<'_>, replay: &Replay) -> Result<Counts> {
+    let (plan, mut counts) = (pending.plan, Counts::default());
+    let Some(table) = &pending.table else { return Ok(counts) };
+    let mut parser = plan.parser_for(Some(table))?;
+    pending.scan(|letter, record| {
+        match replay.fate_of(letter, table.id())? {
+            Fate::Parse => pipeline::with_whole(plan, letter, record, |letter, _| {
+                pipeline::reparse(&mut parser, letter, &mut Nowhere)
+            })?,
+            Fate::Discard => counts.discarded += 1,
+            Fate::Keep => counts.kept += 1,
+        }
         Ok(true)
     })?;
-    Ok(Counts { tally: parser.take_tally(), kept: filtered, for_other_tables, ..Counts::default() })
+    Ok(Counts { tally: parser.take_tally(), ..counts })
 }
 
 struct Summary<'a> {
@@ -82,7 +105,7 @@ impl Summary<'_> {
             "skipped": tally.skipped_total(),
             "still_failing": tally.rejected_total(),
             "passed_over": self.counts.kept,
-            "for_other_tables": self.counts.for_other_tables,
+            "discarded": self.counts.discarded,
             "failures": self.failures().map(failure).collect::<Value>(),
         })
     }
@@ -92,7 +115,9 @@ impl Summary<'_> {
         write!(out, "{verb} {} as {}. ", plural(tally.accepted, "record"), plural(tally.rows, "row"))?;
         let [failing, skipped, kept] = [tally.rejected_total(), tally.skipped_total(), self.counts.kept].map(count);
         writeln!(out, "Still failing: {failing}. Skipped: {skipped}. Left pending by the filters: {kept}.")?;
-        Unselected { filtered: 0, for_other_tables: self.counts.for_other_tables }.write(out)?;
+        if self.counts.discarded > 0 {
+            writeln!(out, "Discarded, as meant for another table: {}.", count(self.counts.discarded))?;
+        }
         if tally.rejected.is_empty() {
             return Ok(());
         }

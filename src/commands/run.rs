@@ -65,7 +65,11 @@ pub fn main(args: &Args) -> Result {
     let progress =
         || metrics.iter().fold((0, 0), |sum, one| (sum.0 + one.fetched.get(), sum.1 + one.to_fetch.load(Relaxed)));
     let all_well = if args.until_end { with_bar(progress, run_all) } else { run_all() };
-    Ok(if all_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(match (all_well, args.until_end) {
+        (false, _) => ExitCode::FAILURE,
+        (true, true) => support::status_of_bounded_work(&shutdown),
+        (true, false) => ExitCode::SUCCESS,
+    })
 }
 
 fn run_one(file: &Path, plan: &Plan, until_end: bool, metrics: &Arc<Metrics>, shutdown: &Shutdown) -> bool {

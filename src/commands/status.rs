@@ -96,7 +96,11 @@ pub fn main(args: &Args) -> Result {
     let table = pending.table.as_ref();
     let total = |feed: &Feed, total| table.map_or(0, |table| feed.total(table.txns(), total));
     let partitions = partitions(&feed, &cluster, table)?;
-    let (pending_letters, unselected) = pending.count(&Filter::default())?;
+    let (mut pending_letters, mut letters_for_other_tables) = (0, 0);
+    pending.for_each_notice(&Filter::default(), |letter| {
+        pending_letters += 1;
+        letters_for_other_tables += u64::from(table.is_some_and(|table| letter.is_stray_in(table.id())));
+    })?;
     let status = Status {
         pipeline: feed.name.clone(),
         table: plan.store.name(),
@@ -112,7 +116,7 @@ pub fn main(args: &Args) -> Result {
             discarded: total(&pending.feed, Total::Discarded),
         },
         pending_letters,
-        letters_for_other_tables: unselected.for_other_tables,
+        letters_for_other_tables,
         unsettled_outboxes,
     };
     support::report(args.json.then(|| serde_json::to_value(&status)).transpose()?, |out| status.write(out))?;
@@ -163,6 +167,7 @@ impl Status {
             let note = match offset {
                 None => "not started".into(),
                 Some(offset) if offset < earliest => format!("Kafka has deleted up to {}", count(earliest)),
+                Some(offset) if offset > end => "Kafka has lost what was read last".into(),
                 Some(_) => String::new(),
             };
             table.row([
@@ -191,7 +196,11 @@ impl Status {
             count(self.pending_letters)
         )?;
         if self.letters_for_other_tables > 0 {
-            writeln!(out, "                    and {} for another table", count(self.letters_for_other_tables))?;
+            writeln!(
+                out,
+                "                    {} of them were meant for another table",
+                count(self.letters_for_other_tables)
+            )?;
         }
         writeln!(out, "Unsettled outboxes  {}", self.unsettled_outboxes.len())?;
         self.unsettled_outboxes

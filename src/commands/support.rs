@@ -3,7 +3,7 @@
 use std::{
     io::{self, BufWriter, Write},
     path::Path,
-    process,
+    process::{self, ExitCode},
     sync::LazyLock,
     time::Duration,
 };
@@ -15,7 +15,7 @@ use tokio::{
     runtime::{Builder, Handle, Runtime},
     signal::unix::{SignalKind, signal},
 };
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use super::Result;
 use crate::{
@@ -108,6 +108,15 @@ pub fn shutdown_on_signal() -> Result<Shutdown> {
         process::exit(1);
     });
     Ok(shutdown)
+}
+
+/// Work that should have reached an end has failed if a signal cut it short.
+pub fn status_of_bounded_work(shutdown: &Shutdown) -> ExitCode {
+    if !shutdown.is_requested() {
+        return ExitCode::SUCCESS;
+    }
+    warn!("stopped before the end; the same command takes up the rest");
+    ExitCode::FAILURE
 }
 
 /// What to do about an error that ended a command.

@@ -196,6 +196,7 @@ impl Reader {
             }
             Some(
                 code @ (RDKafkaErrorCode::BadMessage
+                | RDKafkaErrorCode::InvalidMessage
                 | RDKafkaErrorCode::BadCompression
                 | RDKafkaErrorCode::NotImplemented),
             ) => {

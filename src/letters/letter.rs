@@ -124,6 +124,11 @@ impl<'a> Letter<'a> {
         Self { source, raw: b"", excerpt: None, span: None, large: Some(object), ..self }
     }
 
+    /// Whether it was meant for a table with another id.
+    pub fn is_stray_in(&self, table: &str) -> bool {
+        self.table.is_some_and(|other| other != table)
+    }
+
     pub fn is_pointer(message: &dyn Origin) -> bool {
         message.header(LARGE).is_some()
     }

@@ -23,12 +23,10 @@ pub struct Counts {
     pub message_bytes: u64,
     /// The timestamp of the oldest message that began a run.
     pub oldest_millis: Option<i64>,
-    /// Letters that `dlq discard` gave up.
+    /// Letters that were given up.
     pub discarded: u64,
     /// Letters that a filter passed over, and that went back unchanged.
     pub kept: u64,
-    /// Letters that were meant for another table, and were left where they are.
-    pub for_other_tables: u64,
 }
 
 impl Counts {
@@ -38,7 +36,6 @@ impl Counts {
         self.oldest_millis = self.oldest_millis.into_iter().chain(other.oldest_millis).min();
         self.discarded += other.discarded;
         self.kept += other.kept;
-        self.for_other_tables += other.for_other_tables;
     }
 }
 

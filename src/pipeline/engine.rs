@@ -29,6 +29,8 @@ use crate::{
 /// Replays share this instance id, so that the latest takes every partition and the others are fenced.
 const ONLY_REPLAY: &str = "replay";
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
+/// Each look at how far they have come takes a new shift.
+const WAIT_FOR_OTHERS: Duration = Duration::from_secs(1);
 /// Damage that comes back this often did not happen on the way.
 const UNREADABLE_TRIES: u32 = 5;
 
@@ -109,8 +111,10 @@ impl<'a> Engine<'a> {
         if matches!(until, Until::End) && replay.is_none() {
             let ends =
                 cluster.offsets(&topics.iter().flat_map(Topic::partitions).collect::<Vec<_>>(), Start::Latest)?;
-            let behind =
-                feed.positions(table.txns(), ends.keys()).into_iter().map(|(at, position)| ends[&at] - position.offset);
+            let next = protocol::offsets(&feed.positions(table.txns(), ends.keys()));
+            // A partition that is past its end would count as done, and never be asked for.
+            guard::check_ranges(&feed, &cluster, &next)?;
+            let behind = next.iter().map(|(partition, next)| ends[partition] - next);
             metrics.to_fetch.store(behind.sum::<i64>().max(0).cast_unsigned(), Relaxed);
             until = Until::Offsets(ends);
         }
@@ -198,7 +202,8 @@ impl<'a> Engine<'a> {
         }
         // What is left is another instance's, until it finishes or its partitions come to us.
         if !behind.iter().any(|(partition, _)| claim.partitions.contains(partition)) {
-            pause(IDLE_PAUSE, || claim.is_outdated());
+            let length = if behind.is_empty() { IDLE_PAUSE } else { WAIT_FOR_OTHERS };
+            pause(length, || claim.is_outdated() || self.shutdown.is_requested());
         }
         Ok(false)
     }

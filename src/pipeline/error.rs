@@ -18,6 +18,10 @@ pub enum Error {
     MissingLetter(String),
     #[error("Kafka no longer has the offsets that the table would read next: {partitions}")]
     OffsetsGone { partitions: String, replay: bool },
+    #[error("Kafka has lost messages that the table has read, and new ones will take their offsets: {partitions}")]
+    Truncated { partitions: String, replay: bool },
+    #[error("some of the dead letters were meant for another table, such as one that was deleted")]
+    Strays,
     #[error("{0}, time after time")]
     Corrupt(kafka::Error),
     #[error("the topic `{topic}` was deleted and created again, so the table's offsets for it mean nothing")]
@@ -67,6 +71,13 @@ impl Error {
             Self::MissingLetter(_) => "restore it, or pass it with `deltasift seek PIPELINE --dead-letters`",
             Self::OffsetsGone { replay, .. } => {
                 &format!("accept the gap with `{} --to earliest --only-forward`", seek(replay))
+            }
+            Self::Truncated { replay, .. } => {
+                &format!("go back to where each partition was cut with `{} --to-offsets`", seek(replay))
+            }
+            Self::Strays => {
+                "add `--other-tables discard` if this table has read their messages itself, or `--other-tables load` \
+                 if it took over from that one"
             }
             Self::Recreated { replay, topic } => {
                 &format!("say where to go on, as with `{} --to earliest --topic {topic}`", seek(replay))

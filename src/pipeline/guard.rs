@@ -84,9 +84,10 @@ pub fn check_ranges(feed: &Feed, cluster: &Cluster, next: &Offsets) -> Result<()
             format!("{partition} is at {next}, and Kafka has {} to {}", first[partition], end[partition])
         })
         .collect();
-    if gone.is_empty() {
-        Ok(())
-    } else {
-        Err(Error::OffsetsGone { partitions: gone.join("; "), replay: feed.is_replay() })
+    let (partitions, replay) = (gone.join("; "), feed.is_replay());
+    match next.iter().any(|(partition, next)| *next > end[partition]) {
+        _ if gone.is_empty() => Ok(()),
+        true => Err(Error::Truncated { partitions, replay }),
+        false => Err(Error::OffsetsGone { partitions, replay }),
     }
 }

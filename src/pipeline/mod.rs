@@ -31,7 +31,7 @@ pub use guard::{check_topic_ids, is_recreated};
 pub use outboxes::unsettled;
 pub use plan::Plan;
 pub use protocol::{Feed, Total};
-pub use replay::{Filter, Replay, large_name, own_letter, reparse, with_whole};
+pub use replay::{Fate, Filter, Replay, large_name, own_letter, reparse, with_whole};
 pub use retry::Shutdown;
 pub use seek::seek;
 

@@ -17,13 +17,11 @@ pub struct Filter {
     pub reasons: Vec<String>,
     pub columns: Vec<String>,
     pub since: Option<DateTime<Utc>>,
-    pub any_table: bool,
 }
 
 impl Filter {
-    /// A table that was made anew has read the message itself, and has a letter of its own if it rejected it.
-    pub fn is_for_another_table(&self, letter: &Letter<'_>, table: &str) -> bool {
-        !self.any_table && letter.table.is_some_and(|other| other != table)
+    pub fn narrows(&self) -> bool {
+        !self.reasons.is_empty() || !self.columns.is_empty() || self.since.is_some()
     }
 
     pub fn selects(&self, letter: &Letter<'_>) -> bool {
@@ -35,11 +33,31 @@ impl Filter {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Fate {
+    Parse,
+    Discard,
+    /// It goes back unchanged.
+    Keep,
+}
+
 #[derive(Debug, Clone)]
 pub struct Replay {
     pub filter: Filter,
-    /// Give up the selected letters instead of parsing them.
-    pub discard: bool,
+    /// Of the selected letters.
+    pub fate: Fate,
+    /// Of those among them that were meant for another table. Only the user knows whether this one has their records.
+    pub fate_of_strays: Option<Fate>,
+}
+
+impl Replay {
+    pub fn fate_of(&self, letter: &Letter<'_>, table: &str) -> Result<Fate> {
+        match (self.filter.selects(letter), letter.is_stray_in(table)) {
+            (false, _) => Ok(Fate::Keep),
+            (true, false) => Ok(self.fate),
+            (true, true) => self.fate_of_strays.ok_or(Error::Strays),
+        }
+    }
 }
 
 /// The letter in `record`, if it is this pipeline's.

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use crossbeam_channel::{Receiver, Sender};
 
 use super::{
-    Plan, Replay, Result,
+    Fate, Plan, Replay, Result,
     batch::{Batch, Harvest},
     replay::{own_letter, reparse, with_whole},
 };
@@ -86,20 +86,17 @@ impl Worker<'_> {
     ) -> Result<()> {
         let record = message.record();
         let Some(letter) = own_letter(self.plan, &record) else { return Ok(()) };
-        if replay.filter.is_for_another_table(&letter, self.table) {
-            harvest.counts.for_other_tables += 1;
-            return Ok(());
-        }
-        with_whole(self.plan, &letter, &record, |letter, record| {
-            if !replay.filter.selects(letter) {
-                harvest.counts.kept += 1;
-                output.letters.push(record);
-            } else if replay.discard {
-                harvest.counts.discarded += 1;
-            } else {
+        match replay.fate_of(&letter, self.table)? {
+            Fate::Parse => with_whole(self.plan, &letter, &record, |letter, _| {
                 reparse(&mut self.parser, letter, &mut Sorter { output, source: Source::Letter(letter) });
+            })?,
+            Fate::Discard => harvest.counts.discarded += 1,
+            Fate::Keep => {
+                harvest.counts.kept += 1;
+                with_whole(self.plan, &letter, &record, |_, record| output.letters.push(record))?;
             }
-        })
+        }
+        Ok(())
     }
 }
 

@@ -83,12 +83,11 @@ impl Census {
         })
     }
 
-    pub fn write(&self, out: &mut dyn Write, unselected: &Unselected) -> io::Result<()> {
+    pub fn write(&self, out: &mut dyn Write, is_filtered: bool) -> io::Result<()> {
         if self.total == 0 {
-            return unselected.write_alone(out);
+            return write_none(out, is_filtered);
         }
         writeln!(out, "{BOLD}{}{BOLD:#}", plural(self.total, "pending dead letter"))?;
-        unselected.write(out)?;
         let mut table = Table::new(["letters", "reason", "column", "first seen", "last seen"]);
         self.kinds().into_iter().for_each(|(reason, column, seen)| {
             table.row([&count(seen.count), reason, column, &time(seen.first), &time(seen.last)])
@@ -143,28 +142,6 @@ fn entry<'m, V>(map: &'m mut BTreeMap<String, V>, key: &str, new: impl FnOnce() 
     map.get_mut(key).expect("it was just inserted")
 }
 
-/// The letters that a command read and did not act on.
-#[derive(Default)]
-pub struct Unselected {
-    pub filtered: u64,
-    pub for_other_tables: u64,
-}
-
-impl Unselected {
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.filtered > 0 {
-            writeln!(out, "The filters leave out {}.", plural(self.filtered, "pending letter"))?;
-        }
-        if self.for_other_tables > 0 {
-            let letters = plural(self.for_other_tables, "letter");
-            writeln!(out, "Left out: {letters} that this pipeline wrote for another table; see --any-table.")?;
-        }
-        Ok(())
-    }
-
-    /// For when no letter was selected.
-    pub fn write_alone(&self, out: &mut dyn Write) -> io::Result<()> {
-        writeln!(out, "{}", if self.filtered == 0 { "No pending dead letters." } else { "No dead letter matches." })?;
-        self.write(out)
-    }
+pub fn write_none(out: &mut dyn Write, is_filtered: bool) -> io::Result<()> {
+    writeln!(out, "No pending dead letters{}.", if is_filtered { " match the filters" } else { "" })
 }

@@ -168,7 +168,7 @@ def test_the_report_shows_a_fault_and_the_key_for_it(save):
     report = deltasift(
         "check", save("p.toml", f"[parse]\n{TWO}"), "-", input="1,a\n2,b\n3;c\n4,\x1b[2J\u200b,d\n", expect=1
     ).stdout
-    assert "    4,\\x1b[2J\\u{200b},d\n" + " " * 22 + "^\n    try `greedy = true`" in report
+    assert "    4,\\x1b[2J\\u{200b},d\n" + " " * 22 + "^\n    help: `greedy = true`" in report
     assert 'delimiter = ";"' in report and "\x1b" not in report
 
 

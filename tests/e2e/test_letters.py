@@ -44,24 +44,30 @@ def test_letters_for_an_earlier_table_are_not_replayed_into_a_new_one(loaded):
     rig.write(parse=FIXED)
     rig.drain()
     status = rig.json("status")
-    assert (status["pending_letters"], status["letters_for_other_tables"]) == (rig.count("hopeless"), old)
-    assert f"Left out: {old} letters" in rig.command("dlq", "summary").stdout
-    rehearsal = rig.json("replay", "--dry-run")
-    assert rig.json("replay") == rehearsal | {"dry_run": False, "recovered": 0, "for_other_tables": old}
+    assert (status["pending_letters"], status["letters_for_other_tables"]) == (old + rig.count("hopeless"), old)
+    for words in (["replay"], ["replay", "--dry-run"]):
+        assert "--other-tables discard" in rig.command(*words, expect=1).stderr
+    rehearsal = rig.json("replay", "--other-tables", "discard", "--dry-run")
+    assert (rehearsal["recovered"], rehearsal["discarded"]) == (0, old)
+    assert rig.json("replay", "--other-tables", "discard") == rehearsal | {"dry_run": False}
     rig.audit(recovered=True)
 
 
-def test_a_new_table_that_takes_over_gets_the_pending_letters_of_the_old_one(loaded):
-    rig, old = loaded, loaded.rows()
-    rig.command("replay")
+@pytest.mark.parametrize("replays", [0, 2])
+def test_a_new_table_takes_over_the_offsets_and_the_pending_letters_of_the_old_one(loaded, replays):
+    rig, rows, old = loaded, loaded.rows(), loaded.write("old")
+    for _ in range(replays):
+        rig.command("replay")
+    for group in [rig.name, f"{rig.name}+replay"][: 1 + replays]:
+        wait_for(lambda group=group: not rig.admin.delete_consumer_groups([group])[group].exception(30))
     rig.table = rig.folder / "new"
     rig.write(parse=FIXED)
-    rig.command("seek", "--to-group", rig.name, "--yes")
-    rig.command("seek", "--dead-letters", "--to-group", f"{rig.name}+replay", "--yes")
-    assert rig.json("replay", "--any-table")["recovered"] == rig.count("fixable")
+    rig.command("seek", "--to-pipeline", old, "--yes")
+    rig.command("seek", "--to-pipeline", old, "--dead-letters", "--yes")
+    assert rig.json("replay", "--other-tables", "load")["recovered"] == rig.count("fixable")
     rig.drain()
-    assert rig.json("status")["pending_letters"] == rig.count("hopeless")
-    ids = [row["id"] for row in old + rig.rows()] + [int(letter.key) for letter in rig.pending()]
+    assert rig.json("status")["letters_for_other_tables"] == 0
+    ids = [row["id"] for row in rows + rig.rows()] + [int(letter.key) for letter in rig.pending()]
     assert sorted(ids) == [number for number, sent in rig.sent.items() if sent.kind != "comment"]
 
 
@@ -70,10 +76,9 @@ def test_a_dry_run_refuses_what_a_replay_would(loaded):
     assert "`id` is string in the pipeline file" in loaded.command("replay", "--dry-run", expect=1).stderr
 
 
-def test_a_filter_that_matches_nothing_says_how_many_it_left_out(loaded):
+def test_a_filter_that_matches_nothing_says_so(loaded):
     for command in ("show", "summary"):
-        said = loaded.command("dlq", command, "--column", "amuont").stdout
-        assert f"The filters leave out {loaded.count('fixable', 'hopeless')} pending letters" in said
+        assert "match the filters" in loaded.command("dlq", command, "--column", "amuont").stdout
 
 
 def test_replay_beside_a_live_run(loaded):
@@ -218,7 +223,7 @@ def test_discard_and_trim_ask_first(loaded):
     )
     loaded.audit()
     bad = loaded.count("fixable", "hopeless")
-    assert f"Delete for good {bad + 2} letters" in loaded.command("dlq", "trim", input="", expect=1).stderr
+    assert f"Delete {bad + 2} replayed or discarded" in loaded.command("dlq", "trim", input="", expect=1).stderr
     assert loaded.json("dlq", "trim", "--yes") == {"deleted": bad + 2}
     assert len(loaded.audit()[1]) == bad
 

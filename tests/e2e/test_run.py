@@ -86,6 +86,19 @@ def test_a_signal_commits_settles_and_leaves_the_group(make_rig, how):
     assert rig.admin.describe_consumer_groups([rig.name])[rig.name].result(30).members == []
 
 
+def test_a_bounded_run_that_a_signal_cuts_short_fails(rig):
+    rig.send(100)
+    flag = rig.folder / "hold"
+    instance = rig.start("run", "--until-end", failpoints=f"sealed=1*return(freeze);store=return(fail-while:{flag})")
+    wait_for(instance.frozen)
+    flag.touch()
+    instance.process.send_signal(signal.SIGCONT)
+    instance.process.terminate()
+    wait_for(lambda: "and stopping" in instance.log)
+    flag.unlink()
+    assert "stopped before the end" in instance.ends(1)
+
+
 def test_the_counters_agree_with_the_audit(rig):
     instance = rig.start().ready()
     assert instance.metric("rejections_total", reason="invalid_value", column="amount") == 0

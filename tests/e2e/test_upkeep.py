@@ -193,7 +193,8 @@ def test_a_long_retention_is_kept_however_it_is_spelled(make_rig, spelling):
     rig.delta().alter.set_table_properties({"delta.deletedFileRetentionDuration": spelling}, False)
     age(8, *rig.table.rglob("*"))
     before = stored(rig)
-    load(rig, 10)
+    load(rig, 13)
     assert stored(rig) >= before
-    checkpoint = parquet.read_table(rig.table / f"_delta_log/{24:020}.checkpoint.parquet")
-    assert len(checkpoint["remove"].drop_null()) == 11
+    checkpoint = parquet.read_table(last := max(rig.table.glob("_delta_log/*.checkpoint.parquet")))
+    removed = [remove["deletionTimestamp"] / 1000 for remove in checkpoint["remove"].drop_null().to_pylist()]
+    assert int(last.name[:20]) > 14 and sum(at < time.time() - 7 * DAY for at in removed) == 11

@@ -16,7 +16,7 @@ use super::{
     support,
 };
 use crate::{
-    pipeline::{Filter, Replay, Until},
+    pipeline::{Fate, Filter, Replay, Until},
     report::{
         export,
         letters::{self, Census},
@@ -120,15 +120,14 @@ pub fn main(command: &Command) -> Result {
 
 fn summarize(pending: &Pending<'_>, filter: &Filter, json: bool) -> Result<()> {
     let mut census = Census::default();
-    let unselected =
-        pending.for_each_notice(filter, |letter| census.add(letter.reason, letter.column, letter.rejected_at))?;
-    support::report(json.then(|| census.json()), |out| census.write(out, &unselected))
+    pending.for_each_notice(filter, |letter| census.add(letter.reason, letter.column, letter.rejected_at))?;
+    support::report(json.then(|| census.json()), |out| census.write(out, filter.narrows()))
 }
 
 fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Result<()> {
     let show_all = |out: &mut dyn io::Write| {
         let mut seen = 0;
-        let unselected = pending.for_each(filter, |letter| {
+        pending.for_each(filter, |letter| {
             seen += 1;
             match (seen <= limit, json) {
                 (true, true) => support::json_line(out, &export::Json(letter))?,
@@ -138,7 +137,7 @@ fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Resul
             Ok(seen <= limit)
         })?;
         if seen == 0 && !json {
-            unselected.write_alone(out)?;
+            letters::write_none(out, filter.narrows())?;
         }
         Ok(seen)
     };
@@ -151,7 +150,7 @@ fn show(pending: &Pending<'_>, filter: &Filter, limit: u64, json: bool) -> Resul
 
 fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> {
     let each = |write: &mut dyn FnMut(&crate::letters::Letter<'_>) -> io::Result<()>| {
-        pending.for_each(filter, |letter| Ok(write(letter).map(|()| true)?)).map(drop)
+        pending.for_each(filter, |letter| Ok(write(letter).map(|()| true)?))
     };
     support::emit(|out| match format {
         Format::Json => each(&mut |letter| support::json_line(out, &export::Json(letter))),
@@ -168,12 +167,14 @@ fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> 
 
 fn discard(pending: &Pending<'_>, filter: Filter, consent: &Consent) -> Result {
     pending.require_table()?;
-    let (mut discarded, mut status) = (pending.count(&filter)?.0, ExitCode::SUCCESS);
+    let (mut discarded, mut status) = (0, ExitCode::SUCCESS);
+    pending.for_each_notice(&filter, |_| discarded += 1)?;
     if discarded > 0 {
         support::confirm(&format!("Discard {}?", plural(discarded, "pending dead letter")), consent.yes)?;
         // Letters that arrived after the count were not agreed to.
+        let replay = Replay { filter, fate: Fate::Discard, fate_of_strays: Some(Fate::Discard) };
         let counts;
-        (counts, status) = pending.work_off(Replay { filter, discard: true }, Until::Offsets(pending.ends.clone()))?;
+        (counts, status) = pending.work_off(replay, Until::Offsets(pending.ends.clone()))?;
         discarded = counts.discarded;
     }
     support::report(consent.json.then(|| json!({ "discarded": discarded })), |out| {

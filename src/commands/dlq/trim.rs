@@ -24,10 +24,7 @@ pub fn trim(pending: &Pending<'_>, consent: &Consent) -> Result<()> {
         Ok(true)
     })?;
     if spent > 0 {
-        support::confirm(
-            &format!("Delete for good {} that replays and discards have passed?", plural(spent, "letter")),
-            consent.yes,
-        )?;
+        support::confirm(&format!("Delete {} for good?", plural(spent, "replayed or discarded letter")), consent.yes)?;
         // The objects go first: once their pointers are gone, nothing would find them again.
         large.iter().try_for_each(|name| plan.store.delete(name))?;
         pending.cluster.delete_before(&pending.starts)?;
