@@ -98,9 +98,7 @@ impl<'a> Engine<'a> {
         // Nothing is created until everything that must exist has been found.
         cluster.topics(&feed.topics)?;
         guard::check_store(&plan.store)?;
-        let largest = (!plan.clients.mock)
-            .then(|| cluster.prepare_dead_letters(&dead_topic, &plan.spec.kafka.topics))
-            .transpose()?;
+        let largest = plan.prepare_dead_letters(&cluster)?;
         let mut publisher = Publisher::new(&plan.clients, &feed.name, &dead_topic, largest);
         let mut table = plan.blueprint.open_or_create(&plan.store)?;
         guard::check_dropped_topics(&feed, &mut table, &cluster)?;

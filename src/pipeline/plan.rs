@@ -7,7 +7,7 @@ use super::{Feed, Result};
 use crate::{
     config::{Pipeline, Problem},
     delta::{Blueprint, Table},
-    kafka::Clients,
+    kafka::{Clients, Cluster},
     parse::{Destination, Parser},
     store::Store,
 };
@@ -39,6 +39,12 @@ impl Plan {
 
     pub fn dead_letters(&self) -> Feed {
         Feed::of_dead_letters(&self.spec.name, self.spec.dead_letter_topic())
+    }
+
+    /// Creates or checks the topic, and returns the size of the largest message that it takes.
+    pub(super) fn prepare_dead_letters(&self, cluster: &Cluster) -> Result<Option<usize>> {
+        let prepare = || cluster.prepare_dead_letters(&self.spec.dead_letter_topic(), &self.spec.kafka.topics);
+        Ok((!self.clients.mock).then(prepare).transpose()?)
     }
 
     /// A parser that also rejects what a table with these demands could not hold.

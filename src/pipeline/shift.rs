@@ -31,7 +31,7 @@ use crate::{
     config::Start,
     delta::{Encoder, FileSet, Layout},
     failpoint,
-    kafka::{Claim, Partition, Reader},
+    kafka::{self, Claim, Partition, Reader},
     letters::Outbox,
     telemetry::Committed,
 };
@@ -54,7 +54,7 @@ impl<'s, 'e> Shift<'s, 'e> {
             engine.table.layout(&engine.plan.blueprint).or_else(|error| engine.table.recover().and(Err(error)))?;
         let positions = engine.feed.positions(engine.table.txns(), &claim.partitions);
         if let Some(unknown) = claim.partitions.iter().find(|partition| !positions.contains_key(partition)) {
-            return Err(crate::kafka::Error::NoSuchTopic(unknown.to_string()).into());
+            return Err(kafka::Error::NoSuchTopic(unknown.to_string()).into());
         }
         engine.lag.set_positions(protocol::offsets(&positions));
         Ok(Self { engine, claim, layout, positions, next_sweep: Instant::now() })
@@ -200,9 +200,16 @@ impl<'s, 'e> Shift<'s, 'e> {
     }
 
     fn settle(&mut self, positions: &Positions, in_hand: Option<(i64, &Outbox)>) -> Result<()> {
-        let Engine { table, feed, cluster, publisher, metrics, .. } = &mut *self.engine;
+        let Engine { plan, table, feed, cluster, publisher, metrics, .. } = &mut *self.engine;
         let settlement = Settlement { feed, table, cluster, claim: self.claim, metrics };
-        persist(self.claim, metrics, || settlement.settle(publisher, positions, in_hand))
+        persist(self.claim, metrics, || {
+            let settled = settlement.settle(publisher, positions, in_hand);
+            // A topic that was deleted shows only as letters that are never taken.
+            if matches!(settled, Err(Error::Kafka(kafka::Error::Hung(_)))) {
+                plan.prepare_dead_letters(cluster)?;
+            }
+            settled
+        })
     }
 
     fn sweep(&mut self) -> Result<()> {
