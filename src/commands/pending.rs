@@ -128,7 +128,17 @@ impl<'a> Pending<'a> {
         })
     }
 
-    /// A replay would otherwise create it, and move the letters into a table that no one meant.
+    /// The number of letters, and of those among them that were meant for another table.
+    pub fn count_with_strays(&self) -> Result<(u64, u64)> {
+        let (mut all, mut strays) = (0, 0);
+        self.for_each_notice(&Filter::default(), |letter| {
+            all += 1;
+            strays += u64::from(self.table.as_ref().is_some_and(|table| letter.is_stray_in(table.id())));
+        })?;
+        Ok((all, strays))
+    }
+
+    /// Only the table knows which letters are pending, and a replay must not make one that no one meant.
     pub fn require_table(&self) -> Result<()> {
         let help = "check `uri`, which as a relative path starts from the working directory";
         ensure!(

@@ -14,7 +14,7 @@ use crate::{
     config::Start,
     delta::Table,
     kafka::{Cluster, Topic},
-    pipeline::{self, Feed, Filter, Total},
+    pipeline::{self, Feed, Total},
     report::{
         letters::time,
         table,
@@ -96,11 +96,7 @@ pub fn main(args: &Args) -> Result {
     let table = pending.table.as_ref();
     let total = |feed: &Feed, total| table.map_or(0, |table| feed.total(table.txns(), total));
     let partitions = partitions(&feed, &cluster, table)?;
-    let (mut pending_letters, mut letters_for_other_tables) = (0, 0);
-    pending.for_each_notice(&Filter::default(), |letter| {
-        pending_letters += 1;
-        letters_for_other_tables += u64::from(table.is_some_and(|table| letter.is_stray_in(table.id())));
-    })?;
+    let (pending_letters, letters_for_other_tables) = pending.count_with_strays()?;
     let status = Status {
         pipeline: feed.name.clone(),
         table: plan.store.name(),

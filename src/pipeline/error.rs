@@ -76,8 +76,8 @@ impl Error {
                 &format!("go back to where each partition was cut with `{} --to-offsets`", seek(replay))
             }
             Self::Strays => {
-                "add `--other-tables discard` if this table has read their messages itself, or `--other-tables load` \
-                 if it took over from that one"
+                "add `--other-tables discard` if this table has read their messages itself. If it took over from that \
+                 one, run `seek --to-pipeline OLD --dead-letters` and then add `--other-tables load`"
             }
             Self::Recreated { replay, topic } => {
                 &format!("say where to go on, as with `{} --to earliest --topic {topic}`", seek(replay))

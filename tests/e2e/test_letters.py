@@ -47,6 +47,10 @@ def test_letters_for_an_earlier_table_are_not_replayed_into_a_new_one(loaded):
     assert (status["pending_letters"], status["letters_for_other_tables"]) == (old + rig.count("hopeless"), old)
     for words in (["replay"], ["replay", "--dry-run"]):
         assert "--other-tables discard" in rig.command(*words, expect=1).stderr
+    successor = rig.write("successor", table={"uri": str(rig.folder / "third")})
+    assert "of an earlier one" in rig.command("seek", "--to-pipeline", rig.file, file=successor, expect=1).stderr
+    assert "no table at" in rig.command("seek", "--to-pipeline", successor, "--dead-letters", expect=1).stderr
+    assert "every letter counts as pending" in rig.command("dlq", "summary", file=successor).stderr
     rehearsal = rig.json("replay", "--other-tables", "discard", "--dry-run")
     assert (rehearsal["recovered"], rehearsal["discarded"]) == (0, old)
     assert rig.json("replay", "--other-tables", "discard") == rehearsal | {"dry_run": False}
@@ -69,6 +73,15 @@ def test_a_new_table_takes_over_the_offsets_and_the_pending_letters_of_the_old_o
     assert rig.json("status")["letters_for_other_tables"] == 0
     ids = [row["id"] for row in rows + rig.rows()] + [int(letter.key) for letter in rig.pending()]
     assert sorted(ids) == [number for number, sent in rig.sent.items() if sent.kind != "comment"]
+
+
+def test_a_dead_letter_topic_that_is_deleted_under_a_run_is_made_again(rig):
+    instance = rig.start().ready()
+    rig.admin.delete_topics([rig.dead_topic])[rig.dead_topic].result(30)
+    rig.send(90, bad=0.2)
+    wait_for(lambda: instance.metric("dead_letters_total") == rig.count("fixable", "hopeless"))
+    instance.stop()
+    rig.audit()
 
 
 def test_a_dry_run_refuses_what_a_replay_would(loaded):

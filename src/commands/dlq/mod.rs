@@ -9,6 +9,7 @@ use std::{
 };
 
 use serde_json::json;
+use tracing::warn;
 
 use super::{
     Result,
@@ -108,6 +109,13 @@ pub fn main(command: &Command) -> Result {
     };
     let plan = support::plan(path)?;
     let pending = Pending::find(&plan)?;
+    match (pending.require_table(), command) {
+        // Letters outlive their table, and may be all that is left of it.
+        (Err(missing), Command::Summary { .. } | Command::Show { .. } | Command::Export { .. }) => {
+            warn!("{missing}; without it, every letter counts as pending");
+        }
+        (found, _) => found?,
+    }
     match command {
         Command::Summary { json, .. } => summarize(&pending, &filter, *json),
         Command::Show { limit, json, .. } => show(&pending, &filter, *limit, *json),
@@ -166,7 +174,6 @@ fn export(pending: &Pending<'_>, filter: &Filter, format: Format) -> Result<()> 
 }
 
 fn discard(pending: &Pending<'_>, filter: Filter, consent: &Consent) -> Result {
-    pending.require_table()?;
     let (mut discarded, mut status) = (0, ExitCode::SUCCESS);
     pending.for_each_notice(&filter, |_| discarded += 1)?;
     if discarded > 0 {

@@ -12,7 +12,7 @@ use anyhow::bail;
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Result, support};
+use super::{Result, pending::Pending, support};
 use crate::{
     config::Start,
     delta::Table,
@@ -141,11 +141,23 @@ fn left_off(plan: &Plan, feed: &Feed, topics: &[Topic]) -> Result<Offsets> {
     Ok(stored_offsets(feed, &table, topics))
 }
 
+fn take_over(args: &Args, old: &Plan, topics: &[Topic]) -> Result<Offsets> {
+    let pending = Pending::find(old)?;
+    pending.require_table()?;
+    // The new table could not tell these from the letters that it takes over.
+    if pending.count_with_strays()?.1 > 0 {
+        bail!(
+            "the old table has pending letters of an earlier one; settle them first with `replay OLD --other-tables`"
+        );
+    }
+    left_off(old, &args.feed(old), topics)
+}
+
 fn targets(args: &Args, plan: &Plan, cluster: &Cluster, topics: &[Topic], earliest: &Offsets) -> Result<Offsets> {
     let mut targets = match (args.to, &args.to_offsets, &args.to_pipeline) {
         (Some(start), ..) => return Ok(cluster.offsets(earliest.keys(), start)?),
         (_, Some(given), _) => given.clone(),
-        (.., Some(path)) => support::plan(path).and_then(|old| left_off(&old, &args.feed(&old), topics))?,
+        (.., Some(path)) => take_over(args, &support::plan(path)?, topics)?,
         _ => {
             let group = Feed { name: args.to_group.clone().expect("a target is required"), ..args.feed(plan) };
             let committed = cluster.group_offsets(earliest.keys())?.into_iter();
