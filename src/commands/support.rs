@@ -30,9 +30,8 @@ const GRACE: Duration = Duration::from_secs(25);
 /// It serves only the store, HTTP and signals. Parsing and encoding have threads of their own.
 pub fn runtime() -> &'static Handle {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        // Blocking threads are woken in turn, so by default all of a burst's would live on, each with a heap that
-        // fills.
-        let brief = Duration::from_millis(20);
+        // Blocking threads are woken in turn. Unless they end soon, all of a burst's live on, and their heaps fill.
+        let brief = Duration::from_millis(2);
         Builder::new_multi_thread()
             .worker_threads(2)
             .thread_keep_alive(brief)
