@@ -96,6 +96,10 @@ impl Names {
         })
     }
 
+    pub fn in_own_order(&self) -> Layout {
+        Layout::new(self.wanted.iter().enumerate().map(Some))
+    }
+
     /// The order of fields under a header with these names.
     pub fn arrange(&self, found: &[String]) -> Result<Layout, Fault> {
         let mut fields = vec![None; found.len()];

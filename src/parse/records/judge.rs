@@ -276,6 +276,8 @@ impl Judge {
             Err(fault) => {
                 judged.verdict = Verdict::Rejected(fault.clone());
                 if first_in_message {
+                    // Where the records under it end must not depend on an earlier message.
+                    self.splitter.arrange(self.names.in_own_order());
                     self.heading = Some(Heading { text, names: Vec::new(), fault: Some(fault) });
                 }
             }
