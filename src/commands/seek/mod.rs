@@ -79,13 +79,11 @@ pub fn main(args: &Args) -> Result {
     }
     let cluster = Cluster::connect(&plan.clients, args.to_group.as_ref().unwrap_or(&feed.name))?;
     let topics = cluster.topics(&feed.topics)?;
-    let stored = Table::open(&plan.store)
-        .map_err(pipeline::Error::from)?
-        .map(|table| stored_offsets(&feed, &table, &topics))
-        .unwrap_or_default();
+    let mut table = Table::open(&plan.store).map_err(pipeline::Error::from)?;
+    let stored = table.as_ref().map(|table| stored_offsets(&feed, table, &topics)).unwrap_or_default();
     let partitions: Vec<Partition> = topics.iter().flat_map(Topic::partitions).collect();
     let earliest = cluster.offsets(&partitions, Start::Earliest)?;
-    let mut targets = targets(args, &plan, &cluster, &topics, &earliest)?;
+    let mut targets = targets(args, table.as_mut(), &cluster, &topics, &earliest)?;
     // A partition with no offset anywhere starts at its earliest, and that belongs in what the user agrees to.
     earliest
         .iter()
@@ -132,17 +130,17 @@ fn stored_offsets(feed: &Feed, table: &Table, topics: &[Topic]) -> Offsets {
 }
 
 /// Where a feed that is being taken over stands in its table. Its group may be behind that, or long forgotten.
-fn left_off(plan: &Plan, feed: &Feed, topics: &[Topic]) -> Result<Offsets> {
-    let Some(mut table) = Table::open(&plan.store).map_err(pipeline::Error::from)? else { return Ok(Offsets::new()) };
-    let cluster = Cluster::connect(&plan.clients, &feed.name)?;
-    if !pipeline::unsettled(feed, &mut table, &cluster, |_| true)?.is_empty() {
+/// `cluster` must be that of the feed's group.
+fn left_off(feed: &Feed, table: Option<&mut Table>, cluster: &Cluster, topics: &[Topic]) -> Result<Offsets> {
+    let Some(table) = table else { return Ok(Offsets::new()) };
+    if !pipeline::unsettled(feed, table, cluster, |_| true)?.is_empty() {
         bail!("`{}` has dead letters that it has not published; run it once more as it was", feed.name);
     }
-    Ok(stored_offsets(feed, &table, topics))
+    Ok(stored_offsets(feed, table, topics))
 }
 
 fn take_over(args: &Args, old: &Plan, topics: &[Topic]) -> Result<Offsets> {
-    let pending = Pending::find(old)?;
+    let mut pending = Pending::find(old)?;
     pending.require_table()?;
     // The new table could not tell these from the letters that it takes over.
     if pending.count_with_strays()?.1 > 0 {
@@ -150,19 +148,28 @@ fn take_over(args: &Args, old: &Plan, topics: &[Topic]) -> Result<Offsets> {
             "the old table has pending letters of an earlier one; settle them first with `replay OLD --other-tables`"
         );
     }
-    left_off(old, &args.feed(old), topics)
+    let feed = args.feed(old);
+    left_off(&feed, pending.table.as_mut(), &Cluster::connect(&old.clients, &feed.name)?, topics)
 }
 
-fn targets(args: &Args, plan: &Plan, cluster: &Cluster, topics: &[Topic], earliest: &Offsets) -> Result<Offsets> {
+fn targets(
+    args: &Args,
+    table: Option<&mut Table>,
+    cluster: &Cluster,
+    topics: &[Topic],
+    earliest: &Offsets,
+) -> Result<Offsets> {
     let mut targets = match (args.to, &args.to_offsets, &args.to_pipeline) {
         (Some(start), ..) => return Ok(cluster.offsets(earliest.keys(), start)?),
         (_, Some(given), _) => given.clone(),
         (.., Some(path)) => take_over(args, &support::plan(path)?, topics)?,
         _ => {
-            let group = Feed { name: args.to_group.clone().expect("a target is required"), ..args.feed(plan) };
+            let name = args.to_group.clone().expect("a target is required");
+            let group = Feed { name, topics: topics.iter().map(|topic| topic.name.to_string()).collect() };
             let committed = cluster.group_offsets(earliest.keys())?.into_iter();
             // If the group is a pipeline's earlier name, the table knows better.
-            committed.map(|(partition, at)| (partition, at.offset)).chain(left_off(plan, &group, topics)?).collect()
+            let stored = left_off(&group, table, cluster, topics)?;
+            committed.map(|(partition, at)| (partition, at.offset)).chain(stored).collect()
         }
     };
     targets.retain(|partition, _| args.topic.as_ref().is_none_or(|only| *only == *partition.topic));
