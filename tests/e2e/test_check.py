@@ -229,6 +229,10 @@ def test_data_in_place_of_the_pipeline_file_is_named_as_such(save):
         assert "if this is data" in deltasift(command, save("orders.csv", "id,amount\n1,2\n"), expect=2).stderr
 
 
+def test_a_demo_with_a_pipeline_file_and_no_messages_is_a_bad_command_line(save):
+    assert "name a file of messages" in deltasift("demo", save("p.toml", f"[parse]\n{TWO}"), expect=2).stderr
+
+
 def test_check_and_init_sample_a_topic_and_leave_no_trace(rig):
     rig.send(900, bad=0.02)
     groups = len(rig.admin.list_consumer_groups().result(30).valid)

@@ -10,12 +10,12 @@ use std::{
     thread,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use feed::Feeder;
 
 use super::{Result, pending::Pending, support};
 use crate::{
-    config::{Pipeline, PipelineFile},
+    config::{ConfigError, Pipeline, PipelineFile},
     input::{self, Framing},
     kafka::MockBroker,
     parse::Tally,
@@ -66,7 +66,9 @@ pub fn main(args: &Args) -> Result {
     let file =
         args.pipeline.as_deref().map_or_else(|| Ok(PipelineFile::new("orders.toml", PIPELINE)), PipelineFile::read)?;
     let (parse, partition_by) = file.parse_section_and_partitions()?;
-    ensure!(args.pipeline.is_none() || !args.files.is_empty(), "name a file of messages after the pipeline file");
+    if args.pipeline.is_some() && args.files.is_empty() {
+        return Err(ConfigError("name a file of messages after the pipeline file".into()).into());
+    }
     args.files.iter().try_for_each(|path| input::open(path).map(drop))?;
     let broker = MockBroker::start(&TOPICS)?;
     let plan_in = |folder: &Path| {
